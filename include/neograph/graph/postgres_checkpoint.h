@@ -1,0 +1,215 @@
+// PostgreSQL checkpoints for NeoGraph. The reference is docs/api.md.
+#pragma once
+
+#include <neograph/graph/checkpoint.h>
+
+#include <asio/awaitable.hpp>
+
+#include <chrono>
+#include <cstddef>
+#include <cstdint>
+#include <memory>
+#include <optional>
+#include <stdexcept>
+#include <string>
+#include <utility>
+#include <vector>
+
+/// Defined by this header and not by NeoGraph's own of the same name.
+#define NEOGRAPH_PG 1
+
+namespace neograph::graph {
+
+// The namespace gives the class other symbols than NeoGraph's libpq store has, so compiling
+// against one and linking the other fails at build time.
+inline namespace pg_v1 {
+
+/// Every failure of the store, except a cancelled coroutine (`asio::system_error` with
+/// `operation_aborted`) and unusable options (`std::invalid_argument`).
+class __attribute__((visibility("default"))) PostgresCheckpointError : public std::runtime_error {
+public:
+    enum class Kind {
+        InvalidInput,    ///< An argument is malformed or past a limit. Nothing was stored.
+        Config,          ///< The connection string, or a file that it names, cannot be used.
+        Connection,      ///< No server could be reached, or it refused the login.
+        Timeout,         ///< The deadline passed. Nothing was stored.
+        OutcomeUnknown,  ///< A write was sent and never answered: stored whole or not at all.
+        Closed,          ///< The store was destroyed. A write already sent may have been stored.
+        Overloaded,      ///< `Options::max_queued_bytes` are waiting. Nothing was stored.
+        Schema,          ///< The database is unprepared, too new, or not in UTF-8.
+        Corrupt,         ///< Stored data is missing or does not match its digest.
+        Database,        ///< The server refused the statement. Nothing was stored.
+        Internal,        ///< A bug in this library.
+    };
+
+    PostgresCheckpointError(Kind kind, const std::string& message, std::string sqlstate = {})
+        : std::runtime_error(message), kind_(kind), sqlstate_(std::move(sqlstate)) {}
+
+    Kind kind() const noexcept { return kind_; }
+
+    /// The server's five-character code, or empty if the server did not report the failure.
+    const std::string& sqlstate() const noexcept { return sqlstate_; }
+
+private:
+    Kind kind_;
+    std::string sqlstate_;
+};
+
+/// A `CheckpointStore` on PostgreSQL. Every method is safe to call from any thread.
+class __attribute__((visibility("default"))) PostgresCheckpointStore : public CheckpointStore {
+public:
+    enum class Storage {
+        Compatible,  ///< Also fills the JSONB values that NeoGraph's own store reads.
+        Compact,     ///< Stores only what each step added. NeoGraph's own store cannot read it.
+    };
+
+    struct Options {
+        std::size_t pool_size = 8;
+        Storage storage = Storage::Compatible;
+        /// The longest that a call may take, from queueing to its retry.
+        std::chrono::milliseconds timeout = std::chrono::seconds(30);
+        /// The cap on what the store remembers of earlier values, to avoid sending them again.
+        std::size_t cache_bytes = std::size_t{32} << 20;
+        /// The cap on the payload of writes that are waiting for a connection.
+        std::size_t max_queued_bytes = std::size_t{1} << 30;
+    };
+
+    struct PruneOptions {
+        std::size_t keep_last = 0;             ///< Must be set to 1 or more.
+        std::optional<std::string> thread_id;  ///< Unset means every thread.
+        bool dry_run = false;
+    };
+
+    struct ExpireOptions {
+        std::chrono::milliseconds idle{0};  ///< Must be set to a positive duration.
+        bool include_interrupted = false;
+        bool dry_run = false;
+    };
+
+    /// What `prune` or `expire` removed or, in a dry run, would remove.
+    struct Removed {
+        std::uint64_t threads = 0;  ///< Trimmed by `prune`, deleted by `expire`.
+        std::uint64_t checkpoints = 0;
+    };
+
+    struct ThreadQuery {
+        std::string prefix;
+        std::optional<std::string> after;  ///< The last `thread_id` of the previous page.
+        std::size_t limit = 100;
+    };
+
+    struct ThreadInfo {
+        std::string thread_id;
+        std::uint64_t checkpoints = 0;
+        std::uint64_t bytes = 0;
+        std::int64_t last_activity = 0;  ///< Unix milliseconds.
+        bool interrupted = false;
+    };
+
+    struct HistoryQuery {
+        std::string thread_id;
+        std::optional<std::string> before;  ///< The last checkpoint `id` of the previous page.
+        json metadata;                      ///< Unless null, the metadata must contain this.
+        std::size_t limit = 100;
+    };
+
+    /// A checkpoint without its values.
+    struct HistoryEntry {
+        std::string id;
+        std::string parent_id;
+        std::string current_node;
+        std::vector<std::string> next_nodes;
+        CheckpointPhase interrupt_phase = CheckpointPhase::Completed;
+        json metadata;
+        std::int64_t step = 0;
+        std::int64_t timestamp = 0;
+        std::vector<std::string> changed_channels;  ///< Compared with the parent.
+        bool starts_branch = false;                 ///< The parent has an earlier child.
+    };
+
+    /// Counters since construction, and two gauges.
+    struct Stats {
+        std::uint64_t calls = 0;
+        std::uint64_t errors = 0;
+        std::uint64_t retries = 0;
+        std::uint64_t reconnects = 0;
+        std::uint64_t connections_in_use = 0;  ///< A gauge.
+        std::uint64_t calls_waiting = 0;       ///< A gauge.
+        std::uint64_t wait_micros = 0;         ///< The sum of all waits for a connection.
+        std::uint64_t batches = 0;             ///< Write statements.
+        std::uint64_t batched_writes = 0;      ///< The writes that those statements carried.
+        std::uint64_t largest_batch = 0;
+        std::uint64_t bytes_sent = 0;   ///< JSON sent in writes.
+        std::uint64_t bytes_saved = 0;  ///< JSON left unsent because the server had it.
+    };
+
+    /// Opens every connection, and creates or upgrades the schema if that is needed.
+    explicit PostgresCheckpointStore(const std::string& conninfo, std::size_t pool_size = 8);
+    PostgresCheckpointStore(const std::string& conninfo, const Options& options);
+
+    /// Fails the calls in flight with `Kind::Closed`, and closes every connection and thread.
+    ~PostgresCheckpointStore() override;
+
+    PostgresCheckpointStore(const PostgresCheckpointStore&) = delete;
+    PostgresCheckpointStore& operator=(const PostgresCheckpointStore&) = delete;
+
+    void save(const Checkpoint& cp) override;
+    std::optional<Checkpoint> load_latest(const std::string& thread_id) override;
+    std::optional<Checkpoint> load_by_id(const std::string& id) override;
+    std::vector<Checkpoint> list(const std::string& thread_id, int limit = 100) override;
+    void delete_thread(const std::string& thread_id) override;
+    void put_writes(const std::string& thread_id, const std::string& parent_checkpoint_id,
+                    const PendingWrite& write) override;
+    std::vector<PendingWrite> get_writes(const std::string& thread_id,
+                                         const std::string& parent_checkpoint_id) override;
+    void clear_writes(const std::string& thread_id,
+                      const std::string& parent_checkpoint_id) override;
+
+    asio::awaitable<void> save_async(const Checkpoint& cp) override;
+    asio::awaitable<std::optional<Checkpoint>> load_latest_async(
+        const std::string& thread_id) override;
+    asio::awaitable<std::optional<Checkpoint>> load_by_id_async(const std::string& id) override;
+    asio::awaitable<std::vector<Checkpoint>> list_async(const std::string& thread_id,
+                                                        int limit = 100) override;
+    asio::awaitable<void> delete_thread_async(const std::string& thread_id) override;
+    asio::awaitable<void> put_writes_async(const std::string& thread_id,
+                                           const std::string& parent_checkpoint_id,
+                                           const PendingWrite& write) override;
+    asio::awaitable<std::vector<PendingWrite>> get_writes_async(
+        const std::string& thread_id, const std::string& parent_checkpoint_id) override;
+    asio::awaitable<void> clear_writes_async(const std::string& thread_id,
+                                             const std::string& parent_checkpoint_id) override;
+
+    /// Keeps the last checkpoints of one thread or of all, and removes the rest.
+    Removed prune(const PruneOptions& options);
+    asio::awaitable<Removed> prune_async(const PruneOptions& options);
+
+    /// Deletes the threads that have been idle for too long.
+    Removed expire(const ExpireOptions& options);
+    asio::awaitable<Removed> expire_async(const ExpireOptions& options);
+
+    /// One page of threads, ordered by id.
+    std::vector<ThreadInfo> threads(const ThreadQuery& query);
+    asio::awaitable<std::vector<ThreadInfo>> threads_async(const ThreadQuery& query);
+
+    /// One page of a thread's checkpoints, last saved first.
+    std::vector<HistoryEntry> history(const HistoryQuery& query);
+    asio::awaitable<std::vector<HistoryEntry>> history_async(const HistoryQuery& query);
+
+    Stats stats() const;
+    std::size_t reconnect_count() const;
+    std::size_t pool_size() const;
+
+    /// The number of value rows, over all threads.
+    std::size_t blob_count();
+
+    /// Erases every thread by dropping the three tables, then creates them again.
+    void drop_schema();
+
+private:
+    struct Impl;
+    std::shared_ptr<Impl> impl_;
+};
+
+}  // namespace pg_v1
+}  // namespace neograph::graph

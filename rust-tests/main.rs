@@ -1,0 +1,3 @@
+//! Every Rust test, in one binary so that it links once.
+
+mod support;

@@ -1,0 +1,6 @@
+//! PostgreSQL checkpoints for NeoGraph.
+
+mod connect;
+mod error;
+
+pub use error::{Error, ErrorKind, Result};
