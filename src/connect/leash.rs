@@ -1,0 +1,120 @@
+//! Deadlines and interrupts for a client that has neither.
+
+use std::future::poll_fn;
+use std::io;
+use std::pin::{Pin, pin};
+use std::sync::Arc;
+use std::task::{Context, Poll, Waker};
+use std::time::{Duration, Instant};
+
+use parking_lot::Mutex;
+use tokio::time::{Sleep, sleep_until};
+
+/// Bounds the network waits of one connection, and lets another thread end them.
+#[derive(Default)]
+pub(crate) struct Leash(Mutex<State>);
+
+#[derive(Default)]
+struct State {
+    deadline: Option<Instant>,
+    interrupted: bool,
+    waiter: Option<Waker>,
+}
+
+impl Leash {
+    /// Starts a call: forgets any earlier interrupt, and fails every wait past `deadline`.
+    pub(crate) fn arm(&self, deadline: Option<Instant>) {
+        let mut state = self.0.lock();
+        state.deadline = deadline;
+        state.interrupted = false;
+    }
+
+    /// Fails the current wait, and every later one until the next `arm`.
+    pub(crate) fn interrupt(&self) {
+        let mut state = self.0.lock();
+        state.interrupted = true;
+        if let Some(waiter) = state.waiter.take() {
+            waiter.wake();
+        }
+    }
+
+    /// The time left until the deadline or `limit`, whichever is first. Fails if there is none.
+    pub(super) fn slack(&self, limit: Option<Instant>) -> io::Result<Option<Duration>> {
+        let end = self.0.lock().end(limit)?;
+        Ok(end.map(|end| end.saturating_duration_since(Instant::now())))
+    }
+}
+
+impl State {
+    fn end(&self, limit: Option<Instant>) -> io::Result<Option<Instant>> {
+        if self.interrupted {
+            // Not `ErrorKind::Interrupted`, which tells callers to try again.
+            return Err(io::Error::other("interrupted"));
+        }
+        match self.deadline.into_iter().chain(limit).min() {
+            Some(end) if end <= Instant::now() => {
+                Err(io::Error::new(io::ErrorKind::TimedOut, "timed out"))
+            }
+            end => Ok(end),
+        }
+    }
+}
+
+/// The end of a leash that lives inside a connection's runtime.
+pub(super) struct Watch {
+    leash: Arc<Leash>,
+    timer: Option<Pin<Box<Sleep>>>,
+}
+
+impl Watch {
+    pub(super) fn new(leash: Arc<Leash>) -> Self {
+        Self { leash, timer: None }
+    }
+
+    /// Ready, with the reason, once waiting has to end.
+    pub(super) fn poll(&mut self, cx: &mut Context<'_>, limit: Option<Instant>) -> Poll<io::Error> {
+        loop {
+            let mut state = self.leash.0.lock();
+            let end = match state.end(limit) {
+                Ok(end) => end,
+                Err(reason) => return Poll::Ready(reason),
+            };
+            match &mut state.waiter {
+                Some(waiter) => waiter.clone_from(cx.waker()),
+                none => *none = Some(cx.waker().clone()),
+            }
+            drop(state);
+
+            let Some(end) = end.map(tokio::time::Instant::from_std) else {
+                return Poll::Pending;
+            };
+            // A timer left from an earlier call only rings too soon, so most calls never set it.
+            let timer = self.timer.get_or_insert_with(|| Box::pin(sleep_until(end)));
+            if timer.is_elapsed() || timer.deadline() > end {
+                timer.as_mut().reset(end);
+            }
+            std::task::ready!(timer.as_mut().poll(cx));
+        }
+    }
+
+    /// Runs `work` for as long as the leash and `limit` allow.
+    pub(super) async fn bound<F: Future>(
+        &mut self,
+        limit: Option<Instant>,
+        work: F,
+    ) -> io::Result<F::Output> {
+        let mut work = pin!(work);
+        poll_fn(|cx| match work.as_mut().poll(cx) {
+            Poll::Ready(output) => Poll::Ready(Ok(output)),
+            Poll::Pending => self.poll(cx, limit).map(Err),
+        })
+        .await
+    }
+}
+
+impl Drop for Watch {
+    fn drop(&mut self) {
+        // A waker keeps its runtime's file descriptors open.
+        self.leash.0.lock().waiter = None;
+    }
+}

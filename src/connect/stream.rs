@@ -1,0 +1,129 @@
+//! The stream that the client reads and writes, on a leash.
+
+use std::io;
+use std::pin::Pin;
+use std::sync::Arc;
+use std::task::{Context, Poll, ready};
+use std::time::Instant;
+
+use parking_lot::Mutex;
+use postgres::tls::{ChannelBinding, TlsStream};
+use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
+
+use super::greeting::Greeting;
+use super::leash::Watch;
+
+/// A TCP or Unix socket, with or without TLS.
+pub(super) trait Io: AsyncRead + AsyncWrite + Send + Unpin {}
+
+impl<T: AsyncRead + AsyncWrite + Send + Unpin> Io for T {}
+
+/// What a stream shares with its owner, who cannot reach it through the client.
+#[derive(Default)]
+pub(super) struct Link {
+    /// When this server's turn ends. Cleared once it is chosen.
+    pub(super) limit: Option<Instant>,
+    /// The client is being dropped, so nothing may wait.
+    pub(super) closing: bool,
+    /// The socket is connected.
+    pub(super) reached: bool,
+    /// The server agreed to TLS, whether or not the handshake then worked.
+    pub(super) tls_begun: bool,
+    /// The TLS version and cipher.
+    pub(super) tls: Option<String>,
+    pub(super) greeting: Greeting,
+}
+
+/// Vectored writes are not forwarded on purpose: `writev` can raise SIGPIPE, where plain writes
+/// go out with `MSG_NOSIGNAL`.
+pub(super) struct Stream {
+    io: Box<dyn Io>,
+    binding: Option<Vec<u8>>,
+    watch: Watch,
+    link: Arc<Mutex<Link>>,
+    /// Set for good, so that the rest of an abandoned request never reaches the server.
+    abandoned: bool,
+    had_last_turn: bool,
+}
+
+impl Stream {
+    pub(super) fn new(
+        io: Box<dyn Io>,
+        binding: Option<Vec<u8>>,
+        watch: Watch,
+        link: Arc<Mutex<Link>>,
+    ) -> Self {
+        Self {
+            io,
+            binding,
+            watch,
+            link,
+            abandoned: false,
+            had_last_turn: false,
+        }
+    }
+
+    fn leashed<T>(
+        &mut self,
+        cx: &mut Context<'_>,
+        operation: impl FnOnce(Pin<&mut dyn Io>, &mut Context<'_>) -> Poll<io::Result<T>>,
+    ) -> Poll<io::Result<T>> {
+        if self.abandoned {
+            return Poll::Ready(Err(io::ErrorKind::ConnectionAborted.into()));
+        }
+        if let Poll::Ready(result) = operation(Pin::new(&mut *self.io), cx) {
+            return Poll::Ready(result);
+        }
+        let link = self.link.lock();
+        let reason = if !link.closing {
+            ready!(self.watch.poll(cx, link.limit))
+        } else if self.had_last_turn {
+            io::ErrorKind::ConnectionAborted.into()
+        } else {
+            // The client reads before it writes, so it needs one turn to send Terminate.
+            self.had_last_turn = true;
+            cx.waker().wake_by_ref();
+            return Poll::Pending;
+        };
+        self.abandoned = true;
+        Poll::Ready(Err(reason))
+    }
+}
+
+impl AsyncRead for Stream {
+    fn poll_read(
+        mut self: Pin<&mut Self>,
+        cx: &mut Context<'_>,
+        buf: &mut ReadBuf<'_>,
+    ) -> Poll<io::Result<()>> {
+        let start = buf.filled().len();
+        ready!(self.leashed(cx, |io, cx| io.poll_read(cx, buf)))?;
+        Poll::Ready(self.link.lock().greeting.overhear(&buf.filled()[start..]))
+    }
+}
+
+impl AsyncWrite for Stream {
+    fn poll_write(
+        mut self: Pin<&mut Self>,
+        cx: &mut Context<'_>,
+        buf: &[u8],
+    ) -> Poll<io::Result<usize>> {
+        self.leashed(cx, |io, cx| io.poll_write(cx, buf))
+    }
+
+    fn poll_flush(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<io::Result<()>> {
+        self.leashed(cx, |io, cx| io.poll_flush(cx))
+    }
+
+    fn poll_shutdown(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<io::Result<()>> {
+        self.leashed(cx, |io, cx| io.poll_shutdown(cx))
+    }
+}
+
+impl TlsStream for Stream {
+    fn channel_binding(&self) -> ChannelBinding {
+        self.binding
+            .clone()
+            .map_or_else(ChannelBinding::none, ChannelBinding::tls_server_end_point)
+    }
+}
