@@ -22,8 +22,9 @@ list(JOIN abi_flags " " abi_flags)
 
 # Make names its job server in MAKEFLAGS but does not hand it to a custom command.
 set(cargo "${CMAKE_COMMAND}" -E env --unset=MAKEFLAGS --unset=MFLAGS "CXX=${CMAKE_CXX_COMPILER}"
-          "CXXFLAGS=${abi_flags}" "${NEOGRAPH_PG_CARGO}")
-set(cargo_flags --release --locked --target-dir "${NEOGRAPH_PG_CARGO_TARGET_DIR}")
+          "CXXFLAGS=${abi_flags}" "CARGO_TARGET_DIR=${NEOGRAPH_PG_CARGO_TARGET_DIR}"
+          "${NEOGRAPH_PG_CARGO}")
+set(cargo_flags --release --locked)
 
 # Cargo's results are copied here, where another build that shares its folder cannot change them.
 set(rust_output "${PROJECT_BINARY_DIR}/rust")

@@ -13,16 +13,19 @@ macro(neograph_pg_find_users_host)
     endif()
 endmacro()
 
-# Defines neograph::core from a folder that is laid out as PinnedHost.cmake unpacks it.
+# What a program needs of the pinned release, relative to the folder that it is unpacked in.
+set(neograph_pg_host_library neograph_engine/libneograph_core.so.0)
+set(neograph_pg_host_includes source/include source/deps/yyjson source/deps/asio/include)
+
+# Defines neograph::core from the pinned release in `root`.
 function(neograph_pg_import_host root)
     add_library(neograph::core SHARED IMPORTED GLOBAL)
     set_target_properties(
         neograph::core
-        PROPERTIES IMPORTED_LOCATION "${root}/neograph_engine/libneograph_core.so.0"
+        PROPERTIES IMPORTED_LOCATION "${root}/${neograph_pg_host_library}"
                    IMPORTED_SONAME libneograph_core.so.0)
-    target_include_directories(
-        neograph::core INTERFACE "${root}/source/include" "${root}/source/deps/yyjson"
-                                 "${root}/source/deps/asio/include")
+    list(TRANSFORM neograph_pg_host_includes PREPEND "${root}/")
+    target_include_directories(neograph::core INTERFACE ${neograph_pg_host_includes})
     target_compile_definitions(neograph::core INTERFACE ASIO_STANDALONE ASIO_NO_DEPRECATED)
     target_compile_features(neograph::core INTERFACE cxx_std_20)
     target_link_libraries(neograph::core INTERFACE Threads::Threads)

@@ -1,0 +1,3 @@
+add_executable(neograph_pg_approval approval.cpp)
+set_target_properties(neograph_pg_approval PROPERTIES OUTPUT_NAME approval)
+target_link_libraries(neograph_pg_approval PRIVATE neograph::core neograph_pg::store)
