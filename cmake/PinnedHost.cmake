@@ -36,7 +36,7 @@ function(neograph_pg_unpack name sha256 destination)
         if(NOT status EQUAL 0)
             message(
                 FATAL_ERROR
-                    "No NeoGraph was found, and `python3 -m pip` could not download it (${status}). "
+                    "No NeoGraph was found, and pip could not download it (${status}). "
                     "Name your own in CMAKE_PREFIX_PATH, or install Python 3 with pip, or put "
                     "${name} from PyPI in ${downloads}.\n${errors}")
         endif()
@@ -46,6 +46,8 @@ function(neograph_pg_unpack name sha256 destination)
         message(FATAL_ERROR "${downloads}/${name} has the SHA-256 ${actual} and not ${sha256}. "
                             "Delete it and configure again.")
     endif()
+    # The linter is older than ARCHIVE_EXTRACT.
+    # cmake-lint: disable=E1126
     file(ARCHIVE_EXTRACT INPUT "${downloads}/${name}" DESTINATION "${destination}")
 endfunction()
 

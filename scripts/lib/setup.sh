@@ -1,4 +1,5 @@
 # shellcheck shell=bash
+# shellcheck disable=SC2154 # common.sh sets root
 # Installs what a script needs and the machine lacks, and says so first.
 
 # Root runs PostgreSQL as `nobody`, who cannot read root's home.
@@ -152,6 +153,7 @@ need() {
 
 # Exports NEOGRAPH_TEST_PG_BIN, after installing a server if there is none. $1 is a major version,
 # if any one will not do.
+# shellcheck disable=SC2120 # it is optional
 need_postgres() {
     local version=${1:-*}
     if [[ -n ${NEOGRAPH_TEST_PG_BIN:-} && ! -x $NEOGRAPH_TEST_PG_BIN/initdb ]]; then
