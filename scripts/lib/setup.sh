@@ -5,7 +5,8 @@
 # Root runs PostgreSQL as `nobody`, who cannot read root's home.
 if ((EUID == 0)); then tools=/var/cache/neograph-pg; else tools=$NEOGRAPH_PG_CACHE_DIR; fi
 conda_prefix=$tools/conda
-PATH=$NEOGRAPH_PG_CACHE_DIR/python-cmake/bin:$PATH:$conda_prefix/bin
+# These come first because they hold only what the system lacked, or had too old.
+PATH=$NEOGRAPH_PG_CACHE_DIR/python-cmake/bin:$conda_prefix/bin:$PATH
 PATH=$PATH:${CARGO_HOME:-$HOME/.cargo}/bin:/usr/sbin
 
 # Each need has a have_NAME check below, and here its "Debian packages|conda-forge packages".
@@ -15,7 +16,7 @@ declare -A packages=(
     [openssl]="libssl-dev pkg-config|openssl pkg-config"
     [ninja]="ninja-build|ninja"
     [python]="python3-pip python3-venv|python=3.12 pip"
-    [postgres]="postgresql|postgresql"
+    [postgres]="postgresql|postgresql=18"
     [pgbouncer]="pgbouncer|"
     [gtest]="libgtest-dev|gtest"
     [libpq]="libpq-dev|libpq"
@@ -146,7 +147,7 @@ need() {
     for name in "${missing[@]}"; do
         "have_$name" >/dev/null || die "$name is installed now, but does not work."
     done
-    # Distributions that are still supported have an older CMake.
+    # From pip, because some supported distributions package an older one.
     at_least cmake 3.25 || python_env cmake 'cmake>=3.25' >/dev/null
     hash -r
 }
