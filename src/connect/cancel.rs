@@ -7,7 +7,8 @@ use parking_lot::Mutex;
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::TcpStream;
 
-use super::dial::{Address, Route, open_unix};
+use super::dial::{Route, open_unix};
+use super::hosts::Address;
 use super::leash::Watch;
 use super::{no_connection, tls};
 use crate::Result;

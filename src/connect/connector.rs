@@ -6,15 +6,16 @@ use std::time::{Duration, Instant};
 use parking_lot::Mutex;
 
 use super::connection::Connection;
-use super::dial::{Address, Encryption, Route, dial};
+use super::dial::{Encryption, Route, dial};
 use super::environment::Environment;
 use super::greeting::Greeting;
+use super::hosts::{Address, Host};
 use super::leash::Leash;
 use super::lookup::Lookups;
 use super::no_connection;
-use super::settings::{Host, Settings, Target};
+use super::settings::{Settings, Target};
 use super::stream::Link;
-use super::tls::Mode;
+use super::tls_settings::Mode;
 use crate::{Error, Result};
 
 /// How long a server may keep the next one waiting, when there is no `connect_timeout`.
@@ -25,7 +26,7 @@ const DEFAULT_TURN: Duration = Duration::from_secs(5);
 pub(crate) enum Preference {
     /// The first that answers, as libpq does.
     First,
-    /// The first that accepts writes, or else the first that answers.
+    /// The first that accepts writes. A lone host is taken even if none of its addresses does.
     Writable,
 }
 
@@ -56,7 +57,7 @@ impl Connector {
             failures: Vec::new(),
         };
         let found = search.run().or(search.second_best);
-        let connection = found.ok_or_else(|| summarize(search.failures))?;
+        let connection = found.ok_or_else(|| self.settings.censor(summarize(search.failures)))?;
         connection.link.lock().limit = None;
         Ok(connection)
     }
@@ -89,7 +90,7 @@ impl Search<'_> {
             if settings.shuffle {
                 fastrand::shuffle(&mut addresses);
             }
-            let (target, strict) = self.target(hosts.len() > 1 || addresses.len() > 1);
+            let (target, strict) = self.target(hosts.len(), addresses.len());
             for (index, address) in addresses.iter().enumerate() {
                 let limit = self.turn(later_hosts + addresses.len() - index - 1);
                 let Some(mut connection) = self.log_in(host, address, limit) else {
@@ -114,10 +115,12 @@ impl Search<'_> {
     }
 
     /// What to look for, and whether nothing else will do.
-    fn target(&self, has_choice: bool) -> (Target, bool) {
+    fn target(&self, hosts: usize, addresses: usize) -> (Target, bool) {
+        let has_choice = hosts > 1 || addresses > 1;
         match self.connector.settings.target {
             Target::Any if has_choice && self.preference == Preference::Writable => {
-                (Target::ReadWrite, false)
+                // To settle for a standby during a failover would give stale reads.
+                (Target::ReadWrite, hosts > 1)
             }
             target => (target, target != Target::PreferStandby),
         }

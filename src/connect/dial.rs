@@ -21,6 +21,7 @@ use r2d2_postgres::r2d2::ManageConnection;
 use tokio::net::UnixStream;
 
 use super::environment::account;
+use super::hosts::Address;
 use super::leash::{Leash, Watch};
 use super::settings::Settings;
 use super::stream::{Io, Link, Stream};
@@ -31,13 +32,6 @@ use crate::{Error, ErrorKind, Result};
 /// the kernel would repeat its SYN anyway; later ones leave room for the slowest links.
 const FIRST_TRY: Duration = Duration::from_secs(1);
 const LATER_TRIES: Duration = Duration::from_secs(2);
-
-#[derive(Clone)]
-pub(super) enum Address {
-    Tcp(SocketAddr),
-    /// A socket's path, or `@` and a name in the abstract namespace.
-    Unix(String),
-}
 
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum Encryption {
@@ -180,15 +174,6 @@ impl TlsConnect<Socket> for Hook {
             let (io, binding) = watch.bound(limit, opening).await.map_err(no_connection)??;
             Ok(Stream::new(io, binding, watch, link))
         })
-    }
-}
-
-impl fmt::Display for Address {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self {
-            Self::Tcp(address) => address.fmt(f),
-            Self::Unix(path) => path.escape_debug().fmt(f),
-        }
     }
 }
 

@@ -6,6 +6,9 @@ use std::os::unix::ffi::OsStrExt;
 
 use nix::unistd::{Uid, User};
 
+use super::bad_config;
+use crate::Result;
+
 pub(super) struct Environment(HashMap<OsString, OsString>);
 
 impl Environment {
@@ -19,6 +22,12 @@ impl Environment {
 
     pub(super) fn get(&self, name: &str) -> Option<&[u8]> {
         self.0.get(OsStr::new(name)).map(|value| value.as_bytes())
+    }
+
+    pub(super) fn text(&self, name: &str) -> Result<Option<String>> {
+        let text = self.get(name).map(|it| String::from_utf8(it.to_vec()));
+        text.transpose()
+            .map_err(|_| bad_config(format!("{name} is not UTF-8")))
     }
 
     /// The path of `name` in the home folder.

@@ -8,10 +8,9 @@ use std::time::{Duration, Instant};
 
 use parking_lot::{Condvar, Mutex};
 
-use super::dial::Address;
+use super::hosts::{Address, Host};
 use super::leash::Leash;
 use super::no_connection;
-use super::settings::Host;
 use crate::Result;
 
 /// How soon a caller who waits for the resolver notices an interrupt.
@@ -43,7 +42,9 @@ impl Lookups {
         let found = self
             .start(name, host.port)
             .and_then(|lookup| lookup.wait(leash, limit))
-            .map_err(|error| error.context(host.label()))?;
+            .map_err(|error| {
+                error.context(format_args!("{}:{}", name.escape_debug(), host.port))
+            })?;
         Ok(found.into_iter().map(Address::Tcp).collect())
     }
 

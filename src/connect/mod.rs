@@ -3,19 +3,28 @@
 mod cancel;
 mod connection;
 mod connector;
+mod conninfo;
 mod dial;
 mod environment;
 mod greeting;
+mod hosts;
+mod keywords;
 mod leash;
+mod lines;
 mod lookup;
+mod passfile;
+mod probe;
+mod service;
 mod settings;
 mod stream;
 mod tls;
 mod tls_context;
+mod tls_settings;
 
 pub(crate) use connection::Connection;
 pub(crate) use connector::{Connector, Preference};
 pub(crate) use leash::Leash;
+pub use probe::{ServerInfo, probe, probe_with_env};
 
 use crate::{Error, ErrorKind};
 

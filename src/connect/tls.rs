@@ -5,7 +5,7 @@ use std::pin::Pin;
 
 use openssl::hash::MessageDigest;
 use openssl::nid::Nid;
-use openssl::ssl::{Ssl, SslVersion};
+use openssl::ssl::Ssl;
 use openssl::x509::{X509Ref, X509VerifyResult};
 use parking_lot::Mutex;
 use tokio::io::{AsyncReadExt, AsyncWriteExt, BufReader};
@@ -14,38 +14,11 @@ use tokio_openssl::SslStream;
 use super::dial::{Encryption, Route};
 use super::greeting::not_postgres;
 use super::stream::{Io, Link};
+use super::tls_settings::Mode;
 use super::{no_connection, tls_context};
 use crate::Result;
 
 const SSL_REQUEST: [u8; 8] = [0, 0, 0, 8, 4, 210, 22, 47];
-
-/// `sslmode`, from weakest to strongest.
-#[derive(Clone, Copy, PartialEq, PartialOrd)]
-pub(super) enum Mode {
-    Disable,
-    Allow,
-    Prefer,
-    Require,
-    VerifyCa,
-    VerifyFull,
-}
-
-/// The `ssl*` settings. A file that is `None` is looked for in `folder`.
-pub(super) struct Tls {
-    pub(super) mode: Mode,
-    pub(super) direct: bool,
-    pub(super) sni: bool,
-    pub(super) min_version: Option<SslVersion>,
-    pub(super) max_version: Option<SslVersion>,
-    pub(super) folder: Option<String>,
-    pub(super) root: Option<String>,
-    pub(super) crl: Option<String>,
-    pub(super) crl_folder: Option<String>,
-    pub(super) send_certificate: bool,
-    pub(super) certificate: Option<String>,
-    pub(super) key: Option<String>,
-    pub(super) key_password: Vec<u8>,
-}
 
 /// Encrypts `socket` as far as `route` asks. Also returns the data for channel binding.
 pub(super) async fn negotiate(

@@ -12,7 +12,7 @@ use openssl::x509::store::X509Lookup;
 use openssl::x509::verify::X509VerifyFlags;
 
 use super::bad_config;
-use super::tls::{Mode, Tls};
+use super::tls_settings::{Mode, Tls};
 use crate::{Error, Result};
 
 pub(super) fn build(tls: &Tls) -> Result<SslContext> {
@@ -36,7 +36,7 @@ fn base(tls: &Tls) -> std::result::Result<SslContextBuilder, ErrorStack> {
     let mut context = SslContext::builder(SslMethod::tls_client())?;
     // A write that would block is repeated from a buffer that may have moved and grown.
     context.set_mode(SslMode::ACCEPT_MOVING_WRITE_BUFFER | SslMode::ENABLE_PARTIAL_WRITE);
-    context.set_min_proto_version(tls.min_version)?;
+    context.set_min_proto_version(Some(tls.min_version))?;
     context.set_max_proto_version(tls.max_version)?;
     context.set_alpn_protos(b"\x0apostgresql")?;
     Ok(context)
