@@ -1,5 +1,7 @@
 #include "support/graph.h"
 
+#include <cstdlib>
+
 namespace support {
 namespace {
 
@@ -52,6 +54,8 @@ json definition_of(const Graph& graph) {
 }  // namespace
 
 std::unique_ptr<GraphEngine> Graph::build(std::shared_ptr<CheckpointStore> store) const {
+    // A fan-out on one thread is meant: its nodes do no work, and only the store's calls overlap.
+    setenv("NEOGRAPH_SUPPRESS_FANOUT_WARNING", "1", 0);
     auto registry = std::make_shared<GraphRegistry>();
     registry->register_type(
         "speaker",
