@@ -1,0 +1,13 @@
+//! Everything that speaks SQL.
+
+pub(crate) mod batch;
+pub(crate) mod load;
+pub(crate) mod migrate;
+pub(crate) mod pending;
+pub(crate) mod queries;
+pub(crate) mod save;
+pub(crate) mod schema;
+mod session;
+mod values;
+
+pub(crate) use session::Session;

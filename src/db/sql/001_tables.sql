@@ -1,0 +1,125 @@
+-- Format 1, from nothing or from any release of NeoGraph's own store.
+-- Every statement can run again, and none rewrites a table.
+
+-- When an administrator migrates tables that another role owns, the new objects must belong to
+-- that role too: a sequence cannot be tied to a table of another owner.
+DO $$
+BEGIN
+    PERFORM set_config('search_path', quote_ident(current_schema()), true)
+    WHERE current_schema() IS NOT NULL;
+    PERFORM set_config('role', pg_get_userbyid(relowner), true)
+    FROM pg_class
+    WHERE oid = to_regclass('neograph_checkpoints') AND pg_get_userbyid(relowner) <> current_user;
+
+    IF to_regclass('neograph_checkpoints') IS NULL THEN
+        CREATE TABLE neograph_checkpoints (
+            thread_id text NOT NULL,
+            checkpoint_id text NOT NULL,
+            parent_id text NOT NULL DEFAULT '',
+            current_node text NOT NULL DEFAULT '',
+            next_nodes jsonb NOT NULL DEFAULT '[]',
+            interrupt_phase text NOT NULL DEFAULT 'completed',
+            barrier_state jsonb NOT NULL DEFAULT '{}',
+            channel_versions jsonb NOT NULL DEFAULT '{}',
+            global_version bigint NOT NULL DEFAULT 0,
+            metadata jsonb NOT NULL DEFAULT '{}',
+            step bigint NOT NULL DEFAULT 0,
+            timestamp_ms bigint NOT NULL DEFAULT 0,
+            schema_version integer NOT NULL DEFAULT 2,
+            PRIMARY KEY (thread_id, checkpoint_id)
+        );
+        -- Unused here. NeoGraph 0.12 would build it after a rollback, blocking writers meanwhile.
+        CREATE INDEX neograph_checkpoints_recent
+            ON neograph_checkpoints (thread_id, timestamp_ms DESC, step DESC);
+    END IF;
+END
+$$;
+
+CREATE TABLE IF NOT EXISTS neograph_checkpoint_blobs (
+    thread_id text NOT NULL,
+    channel text NOT NULL,
+    version bigint NOT NULL,
+    blob_data jsonb NOT NULL,
+    PRIMARY KEY (thread_id, channel, version)
+);
+
+CREATE TABLE IF NOT EXISTS neograph_checkpoint_writes (
+    thread_id text NOT NULL,
+    parent_checkpoint_id text NOT NULL,
+    seq integer NOT NULL,
+    task_id text NOT NULL,
+    task_path text NOT NULL DEFAULT '',
+    node_name text NOT NULL DEFAULT '',
+    writes_json jsonb NOT NULL DEFAULT '[]',
+    command_json jsonb NOT NULL DEFAULT 'null',
+    sends_json jsonb NOT NULL DEFAULT '[]',
+    step bigint NOT NULL DEFAULT 0,
+    timestamp_ms bigint NOT NULL DEFAULT 0,
+    PRIMARY KEY (thread_id, parent_checkpoint_id, task_id, seq)
+);
+
+-- Waiting for the weaker lock holds up no writer, and lasts long enough for autovacuum to yield.
+-- Writers do queue behind the stronger one, so it is given up quickly, to be tried again.
+SET LOCAL lock_timeout = '3s';
+LOCK neograph_checkpoints, neograph_checkpoint_blobs, neograph_checkpoint_writes
+IN SHARE UPDATE EXCLUSIVE MODE;
+SET LOCAL lock_timeout = '100ms';
+LOCK neograph_checkpoints, neograph_checkpoint_blobs, neograph_checkpoint_writes;
+
+-- Columns without the ngpg_ prefix are NeoGraph 0.16's, with its meanings.
+ALTER TABLE neograph_checkpoints
+ADD COLUMN IF NOT EXISTS checkpoint_shape jsonb,
+ADD COLUMN IF NOT EXISTS metadata_text text,
+ADD COLUMN IF NOT EXISTS checkpoint_shape_text text,
+ADD COLUMN IF NOT EXISTS save_seq bigint,
+ADD COLUMN IF NOT EXISTS ngpg_shape text,
+ADD COLUMN IF NOT EXISTS ngpg_versions text,
+ADD COLUMN IF NOT EXISTS ngpg_token bigint,
+ADD COLUMN IF NOT EXISTS ngpg_saved_at timestamptz;
+
+ALTER TABLE neograph_checkpoint_blobs
+ADD COLUMN IF NOT EXISTS blob_text text,
+ADD COLUMN IF NOT EXISTS ngpg_digest bytea,
+ADD COLUMN IF NOT EXISTS ngpg_base bigint,
+ADD COLUMN IF NOT EXISTS ngpg_tail text;
+
+ALTER TABLE neograph_checkpoint_writes
+ADD COLUMN IF NOT EXISTS ngpg_writes text,
+ADD COLUMN IF NOT EXISTS ngpg_command text,
+ADD COLUMN IF NOT EXISTS ngpg_sends text,
+ADD COLUMN IF NOT EXISTS ngpg_token bigint,
+ADD COLUMN IF NOT EXISTS ngpg_saved_at timestamptz;
+
+CREATE SEQUENCE IF NOT EXISTS neograph_checkpoints_save_seq OWNED BY neograph_checkpoints.save_seq;
+-- Roles that could insert before the default below existed must still be able to.
+GRANT USAGE ON SEQUENCE neograph_checkpoints_save_seq TO PUBLIC;
+
+-- Set apart from ADD COLUMN, so that earlier rows stay NULL.
+ALTER TABLE neograph_checkpoints
+ALTER COLUMN save_seq SET DEFAULT nextval('neograph_checkpoints_save_seq'),
+ALTER COLUMN ngpg_saved_at SET DEFAULT now();
+ALTER TABLE neograph_checkpoint_writes ALTER COLUMN ngpg_saved_at SET DEFAULT now();
+
+-- The default method, pglz, takes several times as long as the rest of a large save.
+DO $$
+BEGIN
+    IF EXISTS (
+        SELECT FROM pg_settings WHERE name = 'default_toast_compression' AND 'lz4' = ANY (enumvals)
+    ) THEN
+        EXECUTE 'ALTER TABLE neograph_checkpoint_blobs
+            ALTER blob_data SET COMPRESSION lz4,
+            ALTER blob_text SET COMPRESSION lz4,
+            ALTER ngpg_tail SET COMPRESSION lz4';
+        EXECUTE 'ALTER TABLE neograph_checkpoints
+            ALTER channel_versions SET COMPRESSION lz4,
+            ALTER metadata SET COMPRESSION lz4,
+            ALTER metadata_text SET COMPRESSION lz4,
+            ALTER ngpg_shape SET COMPRESSION lz4';
+        EXECUTE 'ALTER TABLE neograph_checkpoint_writes
+            ALTER writes_json SET COMPRESSION lz4,
+            ALTER sends_json SET COMPRESSION lz4,
+            ALTER ngpg_writes SET COMPRESSION lz4,
+            ALTER ngpg_sends SET COMPRESSION lz4';
+    END IF;
+END
+$$;

@@ -1,0 +1,36 @@
+-- Counts over the whole store, and the $1 threads whose values take the most room.
+WITH per_thread AS MATERIALIZED (
+    SELECT
+        count(*) AS checkpoints,
+        count(*) FILTER (WHERE starts_with(interrupt_phase, 'compact:')) AS compact
+    FROM neograph_checkpoints
+    GROUP BY thread_id
+),
+
+sizes AS MATERIALIZED (
+    SELECT
+        thread_id,
+        count(*) AS value_rows,
+        sum(
+            64 + pg_column_size(blob_data) + coalesce(pg_column_size(blob_text), 0)
+            + coalesce(pg_column_size(ngpg_tail), 0)
+        ) AS bytes
+    FROM neograph_checkpoint_blobs
+    GROUP BY thread_id
+)
+
+SELECT
+    count(*) AS threads,
+    coalesce(sum(per_thread.checkpoints), 0)::bigint AS checkpoints,
+    coalesce(sum(per_thread.compact), 0)::bigint AS compact,
+    (SELECT coalesce(sum(sizes.value_rows), 0)::bigint FROM sizes) AS value_rows,
+    (SELECT count(*) FROM neograph_checkpoint_writes) AS pending_writes,
+    array(SELECT sizes.thread_id FROM sizes ORDER BY sizes.bytes DESC, sizes.thread_id ASC LIMIT $1) AS largest,
+    pg_total_relation_size('neograph_checkpoints') AS checkpoint_bytes,
+    pg_total_relation_size('neograph_checkpoint_blobs') AS value_bytes,
+    pg_total_relation_size('neograph_checkpoint_writes') AS pending_bytes,
+    current_setting('server_version') AS server_version,
+    pg_is_in_recovery() AS standby,
+    current_database()::text AS database_name,
+    current_schema()::text AS schema_name
+FROM per_thread
