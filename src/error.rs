@@ -2,6 +2,7 @@
 
 use std::error::Error as _;
 use std::fmt;
+use std::panic::{AssertUnwindSafe, catch_unwind};
 
 use postgres::error::{Severity, SqlState};
 
@@ -122,3 +123,17 @@ impl fmt::Display for Error {
 }
 
 impl std::error::Error for Error {}
+
+/// Turns a panic into an error, because one that reached C++ would abort the process.
+pub(crate) fn contain<T>(body: impl FnOnce() -> Result<T>) -> Result<T> {
+    catch_unwind(AssertUnwindSafe(body)).unwrap_or_else(|panic| {
+        let text = panic.downcast_ref::<String>().map(String::as_str);
+        let text = text
+            .or(panic.downcast_ref::<&str>().copied())
+            .unwrap_or("a panic");
+        Err(Error::new(
+            ErrorKind::Internal,
+            format!("a bug in neograph-pg: {text}"),
+        ))
+    })
+}

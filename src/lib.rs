@@ -1,7 +1,55 @@
 //! PostgreSQL checkpoints for NeoGraph.
+//!
+//! C++ programs use this crate through the class `neograph::graph::PostgresCheckpointStore`. The
+//! class and the `neograph-pg` command are both thin layers on [`Store`].
+//!
+//! Each operation of a store returns a [`Call`], which either blocks or calls back:
+//!
+//! ```no_run
+//! use neograph_pg::{Checkpoint, Json, Options, Store};
+//!
+//! let store = Store::open("postgresql://app@localhost/app", Options::default())?;
+//! let state = r#"{"channels":{"request":{"value":"pay 999","version":1}},"global_version":1}"#;
+//! let checkpoint = Checkpoint {
+//!     id: "first".into(),
+//!     thread_id: "order-7".into(),
+//!     channel_values: Json::parse(state)?,
+//!     ..Checkpoint::default()
+//! };
+//! store.save(checkpoint.clone()).wait()?;
+//! assert_eq!(store.load_latest("order-7").wait()?, Some(checkpoint));
+//! # Ok::<(), neograph_pg::Error>(())
+//! ```
+//!
+//! `docs/architecture.md` follows a call through the modules.
 
+mod admin;
+#[cfg(feature = "bridge")]
+mod bridge;
 mod connect;
+mod db;
 mod error;
+mod format;
+mod hints;
+mod options;
+mod pool;
+mod stats;
+mod store;
+mod types;
 
+pub use admin::{
+    Converted, Damage, ExpireOptions, HistoryEntry, HistoryQuery, PruneOptions, Removed, Status,
+    ThreadInfo, ThreadQuery, Verified,
+};
 pub use connect::{ServerInfo, probe, probe_with_env};
+pub use db::load::Checkpoints;
+pub use db::migrate::migration_sql;
+pub use db::schema::FORMAT_VERSION;
 pub use error::{Error, ErrorKind, Result};
+pub use format::Json;
+pub use format::limits::{MAX_CALL_BYTES, MAX_DEPTH, MAX_KEY_BYTES, MAX_VALUE_BYTES};
+pub use options::{Access, Options, Storage};
+pub use pool::{Call, Canceller};
+pub use stats::Stats;
+pub use store::Store;
+pub use types::{Checkpoint, PendingWrite, Phase};

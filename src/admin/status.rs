@@ -1,0 +1,94 @@
+//! The store at a glance.
+
+use postgres::types::Type;
+use serde::Serialize;
+
+use super::count;
+use super::threads::{ThreadInfo, summaries};
+use crate::db::Session;
+use crate::db::schema::Schema;
+use crate::pool::Effect;
+use crate::{Call, Result, Store};
+
+const LARGEST_THREADS: i64 = 5;
+
+/// The server, the format and the sizes.
+#[derive(Clone, Debug, Serialize)]
+pub struct Status {
+    /// PostgreSQL's version.
+    pub server_version: String,
+    /// Whether the server is a standby.
+    pub standby: bool,
+    /// The TLS version and cipher, if the connection has them.
+    pub tls: Option<String>,
+    /// The database.
+    pub database: String,
+    /// The schema that holds the tables.
+    pub schema: String,
+    /// The stored format, or 0 for tables that only NeoGraph's own store has prepared.
+    pub format: u32,
+    /// Indexes that a migration has yet to build.
+    pub missing_indexes: Vec<String>,
+    /// Threads that have a checkpoint.
+    pub threads: u64,
+    /// All checkpoints.
+    pub checkpoints: u64,
+    /// Those in compact storage.
+    pub compact_checkpoints: u64,
+    /// Value rows.
+    pub values: u64,
+    /// Pending writes.
+    pub pending_writes: u64,
+    /// The checkpoints' table on disk, with its indexes.
+    pub checkpoint_bytes: u64,
+    /// The values' table on disk, with its indexes.
+    pub value_bytes: u64,
+    /// The pending writes' table on disk, with its indexes.
+    pub pending_write_bytes: u64,
+    /// The threads whose values take the most room.
+    pub largest_threads: Vec<ThreadInfo>,
+}
+
+impl Store {
+    /// The server, the format and the sizes. It reads each table once.
+    pub fn status(&self) -> Call<Status> {
+        Call::once(
+            &self.pool,
+            Effect::Reads,
+            Ok(|session: &mut Session| session.snapshot(status)),
+        )
+    }
+}
+
+fn status(session: &mut Session) -> Result<Status> {
+    let schema = Schema::inspect(session)?;
+    let rows = session.read(
+        include_str!("../db/sql/totals.sql"),
+        &[(&LARGEST_THREADS, Type::INT8)],
+    )?;
+    let row = &rows[0];
+    let mut largest_threads = summaries(session, &row.get::<_, Vec<String>>("largest"))?;
+    largest_threads.sort_by_key(|thread| std::cmp::Reverse(thread.bytes));
+    Ok(Status {
+        server_version: row.get("server_version"),
+        standby: row.get("standby"),
+        tls: session.connection.tls(),
+        database: row.get("database_name"),
+        schema: row.get("schema_name"),
+        format: schema.format,
+        missing_indexes: schema
+            .missing_indexes()
+            .iter()
+            .map(|(name, _)| (*name).to_owned())
+            .collect(),
+        threads: count(row, "threads"),
+        checkpoints: count(row, "checkpoints"),
+        compact_checkpoints: count(row, "compact"),
+        values: count(row, "value_rows"),
+        pending_writes: count(row, "pending_writes"),
+        checkpoint_bytes: count(row, "checkpoint_bytes"),
+        value_bytes: count(row, "value_bytes"),
+        pending_write_bytes: count(row, "pending_bytes"),
+        largest_threads,
+    })
+}

@@ -1,0 +1,110 @@
+//! A call as the queue sees it.
+
+use std::ops::ControlFlow;
+use std::sync::Arc;
+use std::time::Instant;
+
+use crate::db::Session;
+use crate::db::batch::Write;
+use crate::{Error, ErrorKind, Result};
+
+/// A statement works on at most this many bytes for its callers together: a few milliseconds.
+/// A larger write goes alone.
+pub(super) const BATCH_BYTES: usize = 512 << 10;
+
+pub(super) type Deliver = Box<dyn FnOnce(Result<()>) + Send>;
+
+/// Whoever waits for a job.
+pub(super) trait Caller: Send + Sync {
+    /// The right to answer, which only the first to ask gets.
+    fn claim(&self) -> Option<Deliver>;
+
+    fn is_answered(&self) -> bool;
+}
+
+/// Whether a task changes the database, which decides what a lost answer means.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Effect {
+    Reads,
+    Writes,
+}
+
+/// Does a bounded piece of a task. It must be safe to repeat after a failure.
+pub(super) type Step = Box<dyn FnMut(&mut Session) -> Result<ControlFlow<()>> + Send>;
+
+pub(super) enum Work {
+    /// May share a statement with other writes.
+    Write(Write),
+    /// Has a connection to itself, and queues again after each step.
+    Task(Effect, Step),
+}
+
+impl Work {
+    pub(super) fn bytes(&self) -> usize {
+        match self {
+            Self::Write(write) => write.bytes(),
+            Self::Task(..) => 0,
+        }
+    }
+}
+
+pub(super) struct Job {
+    /// The order of arrival, given by the queue.
+    pub(super) id: u64,
+    pub(super) caller: Arc<dyn Caller>,
+    pub(super) work: Work,
+    /// The deadline counts from here.
+    pub(super) arrived: Instant,
+    pub(super) queued: Instant,
+    /// It must not share a statement.
+    pub(super) alone: bool,
+    /// It was sent and no answer came.
+    pub(super) in_doubt: bool,
+}
+
+/// What a turn on a connection did for a job.
+pub(super) enum Outcome {
+    Finished(Result<()>),
+    /// It needs another turn.
+    Again,
+}
+
+impl Job {
+    pub(super) fn new(caller: Arc<dyn Caller>, work: Work, now: Instant) -> Self {
+        // Nothing bounds the size of a thread, so its deletion may take long.
+        let alone =
+            work.bytes() > BATCH_BYTES / 2 || matches!(work, Work::Write(Write::DeleteThread(_)));
+        Self {
+            id: 0,
+            caller,
+            work,
+            arrived: now,
+            queued: now,
+            alone,
+            in_doubt: false,
+        }
+    }
+
+    /// The thread that it writes to, if it is a write.
+    pub(super) fn thread_id(&self) -> Option<&str> {
+        match &self.work {
+            Work::Write(write) => Some(write.thread_id()),
+            Work::Task(..) => None,
+        }
+    }
+
+    /// Whether it can share a statement with another write to its own thread.
+    pub(super) fn is_shareable_put(&self) -> bool {
+        !self.alone && matches!(self.work, Work::Write(Write::Put(_)))
+    }
+
+    pub(super) fn fail(&self, error: Error) -> Outcome {
+        Outcome::Finished(Err(if self.in_doubt {
+            error
+                .with_kind(ErrorKind::OutcomeUnknown)
+                .context("the write may or may not have been stored")
+        } else {
+            error
+        }))
+    }
+}

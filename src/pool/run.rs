@@ -1,0 +1,127 @@
+//! One turn on a connection: a step of a task, or a batch of writes.
+
+use std::ops::ControlFlow;
+use std::time::Instant;
+
+use super::Pool;
+use super::job::{Effect, Job, Outcome, Work};
+use super::slot::{Attempts, Slot};
+use crate::db::batch::{self, Applied, Write};
+use crate::{Error, ErrorKind};
+
+pub(super) fn jobs(
+    pool: &Pool,
+    slot: &mut Slot,
+    mut jobs: Vec<Job>,
+    now: Instant,
+) -> Vec<(Job, Outcome)> {
+    let waited: u128 = jobs.iter().map(|job| (now - job.queued).as_micros()).sum();
+    pool.stats.lock().wait_micros += waited as u64;
+
+    let timeout = pool.options.timeout;
+    let outcomes = if now >= jobs[0].arrived + timeout {
+        let late = Error::new(
+            ErrorKind::Timeout,
+            format!("no connection came free within {timeout:?}"),
+        );
+        let outcome = |job: &Job| {
+            if now >= job.arrived + timeout {
+                job.fail(late.clone())
+            } else {
+                Outcome::Again
+            }
+        };
+        jobs.iter().map(outcome).collect()
+    } else if jobs.iter().all(|job| job.caller.is_answered()) {
+        jobs.iter().map(|_| Outcome::Finished(Ok(()))).collect()
+    } else if jobs[0].thread_id().is_some() {
+        writes(pool, slot, &mut jobs)
+    } else {
+        vec![step(pool, slot, &mut jobs[0])]
+    };
+    jobs.into_iter().zip(outcomes).collect()
+}
+
+fn step(pool: &Pool, slot: &mut Slot, job: &mut Job) -> Outcome {
+    let Work::Task(effect, step) = &mut job.work else {
+        unreachable!("a job without a thread is a task");
+    };
+    let Attempts { result, unanswered } = slot.run(pool, job.arrived, step);
+    job.in_doubt |= unanswered && *effect == Effect::Writes;
+    match result {
+        Ok(ControlFlow::Break(())) => Outcome::Finished(Ok(())),
+        Ok(ControlFlow::Continue(())) => Outcome::Again,
+        Err(error) => job.fail(error),
+    }
+}
+
+fn writes(pool: &Pool, slot: &mut Slot, jobs: &mut [Job]) -> Vec<Outcome> {
+    let Attempts { result, unanswered } = slot.run(pool, jobs[0].arrived, |session| {
+        // Chosen anew for each attempt, because a cancelled write is never retried.
+        let (mut indexes, mut writes) = (Vec::new(), Vec::new());
+        for (index, job) in jobs.iter_mut().enumerate() {
+            if let (Work::Write(write), false) = (&mut job.work, job.caller.is_answered()) {
+                indexes.push(index);
+                writes.push(write);
+            }
+        }
+        Ok(indexes
+            .into_iter()
+            .zip(batch::apply(session, &mut writes, false)?))
+    });
+    jobs.iter_mut().for_each(|job| job.in_doubt |= unanswered);
+    match result {
+        Ok(applied) => settle(pool, jobs, applied),
+        // Any of them may be the cause, so each tries again by itself.
+        Err(error) if jobs.len() > 1 && error.kind() == ErrorKind::Database => {
+            pool.stats.lock().retries += jobs.len() as u64;
+            let split = |job: &mut Job| {
+                job.alone = true;
+                Outcome::Again
+            };
+            jobs.iter_mut().map(split).collect()
+        }
+        // The deadline that passed was the first one's.
+        Err(error) if error.kind() == ErrorKind::Timeout && !unanswered => {
+            let others = jobs[1..].iter().map(|_| Outcome::Again);
+            std::iter::once(jobs[0].fail(error)).chain(others).collect()
+        }
+        Err(error) => jobs.iter().map(|job| job.fail(error.clone())).collect(),
+    }
+}
+
+/// Notes what a committed statement did.
+fn settle(
+    pool: &Pool,
+    jobs: &[Job],
+    applied: impl Iterator<Item = (usize, Applied)>,
+) -> Vec<Outcome> {
+    let mut outcomes: Vec<_> = jobs.iter().map(|_| Outcome::Finished(Ok(()))).collect();
+    let (mut done, mut again, mut bytes, mut unsent) = (0, 0, 0, 0);
+    for (index, applied) in applied {
+        let Work::Write(write) = &jobs[index].work else {
+            continue;
+        };
+        match (applied, write) {
+            (Applied::Resend, _) => {
+                outcomes[index] = Outcome::Again;
+                again += 1;
+                continue;
+            }
+            (Applied::Saved(hints), _) => pool.hints.put(write.thread_id(), hints),
+            (Applied::Done, Write::DeleteThread(thread_id)) => pool.hints.forget(thread_id),
+            (Applied::Done, _) => {}
+        }
+        done += 1;
+        bytes += write.bytes() as u64;
+        unsent += write.bytes_unsent() as u64;
+    }
+    let mut stats = pool.stats.lock();
+    stats.batches += u64::from(done > 0);
+    stats.batched_writes += done;
+    stats.largest_batch = stats.largest_batch.max(done);
+    stats.retries += again;
+    stats.bytes_sent += bytes - unsent;
+    stats.bytes_saved += unsent;
+    outcomes
+}
