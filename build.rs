@@ -1,0 +1,11 @@
+//! Compiles the C++ half of the bridge, when CMake asks for it.
+
+fn main() {
+    println!("cargo::rerun-if-changed=src/bridge/ffi.rs");
+    println!("cargo::rerun-if-changed=src/cpp/waker.h");
+    #[cfg(feature = "bridge")]
+    cxx_build::bridge("src/bridge/ffi.rs")
+        .include("src/cpp")
+        .std("c++17")
+        .compile("neograph-pg-bridge");
+}

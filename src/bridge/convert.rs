@@ -1,0 +1,297 @@
+//! The crate's types, from and to those that cross.
+
+use std::time::Duration;
+
+use super::ffi::shared::{
+    BarrierOut, CheckpointIn, CheckpointOut, Counters, Failure, HistoryOut, Kind, MaybeText, Name,
+    Reply, Settings, ThreadOut, WriteIn, WriteOut,
+};
+use super::operation::Output;
+use crate::{
+    Checkpoint, Checkpoints, Error, ErrorKind, HistoryEntry, Json, MAX_CALL_BYTES, Options,
+    PendingWrite, Phase, Removed, Result, Stats, Storage, ThreadInfo,
+};
+
+pub(super) fn text<'a>(what: &str, bytes: &'a [u8]) -> Result<&'a str> {
+    str::from_utf8(bytes).map_err(|error| Error::invalid(format!("{what} is not UTF-8: {error}")))
+}
+
+fn owned(what: &str, bytes: &[u8]) -> Result<String> {
+    text(what, bytes).map(str::to_owned)
+}
+
+/// The host's writer made `bytes`, so they need no second parse.
+fn json(what: &str, bytes: &[u8]) -> Result<Json> {
+    // Before the copy, so that refusing takes no memory.
+    crate::format::limits::check_size(bytes.len(), MAX_CALL_BYTES)
+        .map_err(|error| error.context(what))?;
+    owned(what, bytes).map(Json::trusted)
+}
+
+fn nodes<C: FromIterator<String>>(names: &[Name]) -> Result<C> {
+    names
+        .iter()
+        .map(|name| owned("a node's name", name.text))
+        .collect()
+}
+
+/// A negative span becomes zero, which the store refuses.
+pub(super) fn millis(count: i64) -> Duration {
+    Duration::from_millis(count.try_into().unwrap_or(0))
+}
+
+impl MaybeText<'_> {
+    pub(super) fn get(&self, what: &str) -> Result<Option<String>> {
+        self.is_set.then(|| owned(what, self.text)).transpose()
+    }
+}
+
+impl From<&Settings> for Options {
+    fn from(settings: &Settings) -> Self {
+        Self {
+            pool_size: settings.pool_size,
+            storage: if settings.compact {
+                Storage::Compact
+            } else {
+                Storage::Compatible
+            },
+            timeout: millis(settings.timeout_ms),
+            cache_bytes: settings.cache_bytes,
+            max_queued_bytes: settings.max_queued_bytes,
+            ..Self::default()
+        }
+    }
+}
+
+impl TryFrom<&CheckpointIn<'_>> for Checkpoint {
+    type Error = Error;
+
+    fn try_from(from: &CheckpointIn) -> Result<Self> {
+        let phase = text("interrupt_phase", from.phase)?;
+        let barriers = from.barriers.iter().map(|barrier| {
+            Ok((
+                owned("a node's name", barrier.node)?,
+                nodes(&barrier.arrived)?,
+            ))
+        });
+        Ok(Self {
+            id: owned("checkpoint id", from.id)?,
+            thread_id: owned("thread id", from.thread_id)?,
+            parent_id: owned("parent id", from.parent_id)?,
+            channel_values: json("channel_values", from.channel_values)?,
+            channel_versions: json("channel_versions", from.channel_versions)?,
+            current_node: owned("a node's name", from.current_node)?,
+            next_nodes: nodes(&from.next_nodes)?,
+            interrupt_phase: Phase::from_name(phase)
+                .ok_or_else(|| Error::invalid(format!("unknown interrupt_phase {phase:?}")))?,
+            barrier_state: barriers.collect::<Result<_>>()?,
+            metadata: json("metadata", from.metadata)?,
+            step: from.step,
+            timestamp: from.timestamp,
+            schema_version: from.schema_version,
+        })
+    }
+}
+
+impl TryFrom<&WriteIn<'_>> for PendingWrite {
+    type Error = Error;
+
+    fn try_from(from: &WriteIn) -> Result<Self> {
+        Ok(Self {
+            task_id: owned("task id", from.task_id)?,
+            task_path: owned("task path", from.task_path)?,
+            node_name: owned("a node's name", from.node_name)?,
+            writes: json("writes", from.writes)?,
+            command: json("command", from.command)?,
+            sends: json("sends", from.sends)?,
+            step: from.step,
+            timestamp: from.timestamp,
+        })
+    }
+}
+
+impl From<Checkpoint> for CheckpointOut {
+    fn from(from: Checkpoint) -> Self {
+        let barriers = from.barrier_state.into_iter();
+        Self {
+            id: from.id,
+            thread_id: from.thread_id,
+            parent_id: from.parent_id,
+            channel_values: from.channel_values.into_string(),
+            channel_versions: from.channel_versions.into_string(),
+            current_node: from.current_node,
+            next_nodes: from.next_nodes,
+            phase: from.interrupt_phase.as_str().to_owned(),
+            barriers: barriers
+                .map(|(node, arrived)| BarrierOut {
+                    node,
+                    arrived: Vec::from_iter(arrived),
+                })
+                .collect(),
+            metadata: from.metadata.into_string(),
+            step: from.step,
+            timestamp: from.timestamp,
+            schema_version: from.schema_version,
+        }
+    }
+}
+
+impl From<Error> for Failure {
+    fn from(error: Error) -> Self {
+        let kind = match error.kind() {
+            ErrorKind::InvalidInput => Kind::InvalidInput,
+            ErrorKind::Config => Kind::Config,
+            ErrorKind::Connection => Kind::Connection,
+            ErrorKind::Timeout => Kind::Timeout,
+            ErrorKind::OutcomeUnknown => Kind::OutcomeUnknown,
+            ErrorKind::Cancelled => Kind::Cancelled,
+            ErrorKind::Closed => Kind::Closed,
+            ErrorKind::Overloaded => Kind::Overloaded,
+            ErrorKind::Schema => Kind::Schema,
+            ErrorKind::Corrupt => Kind::Corrupt,
+            ErrorKind::Database => Kind::Database,
+            ErrorKind::Internal => Kind::Internal,
+        };
+        Self {
+            kind,
+            message: error.to_string(),
+            sqlstate: error.sqlstate().unwrap_or_default().to_owned(),
+        }
+    }
+}
+
+impl From<Stats> for Counters {
+    fn from(stats: Stats) -> Self {
+        Self {
+            calls: stats.calls,
+            errors: stats.errors,
+            retries: stats.retries,
+            reconnects: stats.reconnects,
+            connections_in_use: stats.connections_in_use,
+            calls_waiting: stats.calls_waiting,
+            wait_micros: stats.wait_micros,
+            batches: stats.batches,
+            batched_writes: stats.batched_writes,
+            largest_batch: stats.largest_batch,
+            bytes_sent: stats.bytes_sent,
+            bytes_saved: stats.bytes_saved,
+        }
+    }
+}
+
+impl From<Reply> for Output {
+    fn from(reply: Reply) -> Self {
+        Self {
+            reply,
+            checkpoints: None,
+        }
+    }
+}
+
+impl From<()> for Output {
+    fn from((): ()) -> Self {
+        Self::default()
+    }
+}
+
+impl From<u64> for Output {
+    fn from(count: u64) -> Self {
+        Reply {
+            count,
+            ..Reply::default()
+        }
+        .into()
+    }
+}
+
+impl From<Removed> for Output {
+    fn from(removed: Removed) -> Self {
+        Reply {
+            removed_threads: removed.threads,
+            count: removed.checkpoints,
+            ..Reply::default()
+        }
+        .into()
+    }
+}
+
+impl From<Option<Checkpoint>> for Output {
+    fn from(checkpoint: Option<Checkpoint>) -> Self {
+        Self {
+            checkpoints: Some(Box::new(checkpoint.into_iter().map(Ok))),
+            ..Self::default()
+        }
+    }
+}
+
+impl From<Checkpoints> for Output {
+    fn from(checkpoints: Checkpoints) -> Self {
+        let reply = Reply {
+            count: checkpoints.len() as u64,
+            ..Reply::default()
+        };
+        Self {
+            reply,
+            checkpoints: Some(Box::new(checkpoints)),
+        }
+    }
+}
+
+impl From<Vec<PendingWrite>> for Output {
+    fn from(writes: Vec<PendingWrite>) -> Self {
+        let writes = writes.into_iter().map(|from| WriteOut {
+            task_id: from.task_id,
+            task_path: from.task_path,
+            node_name: from.node_name,
+            writes: from.writes.into_string(),
+            command: from.command.into_string(),
+            sends: from.sends.into_string(),
+            step: from.step,
+            timestamp: from.timestamp,
+        });
+        Reply {
+            writes: writes.collect(),
+            ..Reply::default()
+        }
+        .into()
+    }
+}
+
+impl From<Vec<ThreadInfo>> for Output {
+    fn from(threads: Vec<ThreadInfo>) -> Self {
+        let threads = threads.into_iter().map(|from| ThreadOut {
+            thread_id: from.thread_id,
+            checkpoints: from.checkpoints,
+            bytes: from.bytes,
+            last_activity: from.last_activity,
+            interrupted: from.interrupted,
+        });
+        Reply {
+            threads: threads.collect(),
+            ..Reply::default()
+        }
+        .into()
+    }
+}
+
+impl From<Vec<HistoryEntry>> for Output {
+    fn from(entries: Vec<HistoryEntry>) -> Self {
+        let history = entries.into_iter().map(|from| HistoryOut {
+            id: from.id,
+            parent_id: from.parent_id,
+            current_node: from.current_node,
+            next_nodes: from.next_nodes,
+            phase: from.interrupt_phase.as_str().to_owned(),
+            metadata: from.metadata.into_string(),
+            step: from.step,
+            timestamp: from.timestamp,
+            changed_channels: from.changed_channels,
+            starts_branch: from.starts_branch,
+        });
+        Reply {
+            history: history.collect(),
+            ..Reply::default()
+        }
+        .into()
+    }
+}

@@ -1,0 +1,235 @@
+//! The types and functions that C++ sees. Text goes down as bytes, because a `std::string` need
+//! not be UTF-8, and nothing here throws: a failure is a `Failure`.
+
+use super::{Handle, Operation, open};
+
+#[cxx::bridge(namespace = "neograph_pg_bridge")]
+pub(super) mod shared {
+    /// `PostgresCheckpointError::Kind`, and the outcomes that are not of that class.
+    enum Kind {
+        None,
+        Cancelled,
+        InvalidInput,
+        Config,
+        Connection,
+        Timeout,
+        OutcomeUnknown,
+        Closed,
+        Overloaded,
+        Schema,
+        Corrupt,
+        Database,
+        Internal,
+    }
+
+    struct Failure {
+        kind: Kind,
+        message: String,
+        sqlstate: String,
+    }
+
+    struct Settings {
+        pool_size: usize,
+        compact: bool,
+        timeout_ms: i64,
+        cache_bytes: usize,
+        max_queued_bytes: usize,
+    }
+
+    struct Name<'a> {
+        text: &'a [u8],
+    }
+
+    struct BarrierIn<'a> {
+        node: &'a [u8],
+        arrived: Vec<Name<'a>>,
+    }
+
+    struct CheckpointIn<'a> {
+        id: &'a [u8],
+        thread_id: &'a [u8],
+        parent_id: &'a [u8],
+        channel_values: &'a [u8],
+        channel_versions: &'a [u8],
+        current_node: &'a [u8],
+        next_nodes: Vec<Name<'a>>,
+        phase: &'a [u8],
+        barriers: Vec<BarrierIn<'a>>,
+        metadata: &'a [u8],
+        step: i64,
+        timestamp: i64,
+        schema_version: u32,
+    }
+
+    struct WriteIn<'a> {
+        task_id: &'a [u8],
+        task_path: &'a [u8],
+        node_name: &'a [u8],
+        writes: &'a [u8],
+        command: &'a [u8],
+        sends: &'a [u8],
+        step: i64,
+        timestamp: i64,
+    }
+
+    /// An `Option`, which cannot cross.
+    struct MaybeText<'a> {
+        is_set: bool,
+        text: &'a [u8],
+    }
+
+    struct BarrierOut {
+        node: String,
+        arrived: Vec<String>,
+    }
+
+    #[derive(Default)]
+    struct CheckpointOut {
+        id: String,
+        thread_id: String,
+        parent_id: String,
+        channel_values: String,
+        channel_versions: String,
+        current_node: String,
+        next_nodes: Vec<String>,
+        phase: String,
+        barriers: Vec<BarrierOut>,
+        metadata: String,
+        step: i64,
+        timestamp: i64,
+        schema_version: u32,
+    }
+
+    struct WriteOut {
+        task_id: String,
+        task_path: String,
+        node_name: String,
+        writes: String,
+        command: String,
+        sends: String,
+        step: i64,
+        timestamp: i64,
+    }
+
+    struct ThreadOut {
+        thread_id: String,
+        checkpoints: u64,
+        bytes: u64,
+        last_activity: i64,
+        interrupted: bool,
+    }
+
+    struct HistoryOut {
+        id: String,
+        parent_id: String,
+        current_node: String,
+        next_nodes: Vec<String>,
+        phase: String,
+        metadata: String,
+        step: i64,
+        timestamp: i64,
+        changed_channels: Vec<String>,
+        starts_branch: bool,
+    }
+
+    /// What an operation gave. It fills only its own field; checkpoints come one at a time.
+    #[derive(Default)]
+    struct Reply {
+        writes: Vec<WriteOut>,
+        threads: Vec<ThreadOut>,
+        history: Vec<HistoryOut>,
+        removed_threads: u64,
+        count: u64,
+    }
+
+    struct Counters {
+        calls: u64,
+        errors: u64,
+        retries: u64,
+        reconnects: u64,
+        connections_in_use: u64,
+        calls_waiting: u64,
+        wait_micros: u64,
+        batches: u64,
+        batched_writes: u64,
+        largest_batch: u64,
+        bytes_sent: u64,
+        bytes_saved: u64,
+    }
+
+    unsafe extern "C++" {
+        include!("waker.h");
+
+        type Waker;
+
+        fn wake(self: &Waker);
+    }
+
+    extern "Rust" {
+        type Handle;
+
+        fn open(conninfo: &[u8], settings: &Settings, failure: &mut Failure) -> Box<Handle>;
+        fn close(self: &Handle);
+        fn counters(self: &Handle) -> Counters;
+
+        fn save(self: &Handle, checkpoint: &CheckpointIn) -> Box<Operation>;
+        fn load_latest(self: &Handle, thread_id: &[u8]) -> Box<Operation>;
+        fn load_by_id(self: &Handle, id: &[u8]) -> Box<Operation>;
+        fn list(self: &Handle, thread_id: &[u8], limit: i64) -> Box<Operation>;
+        fn delete_thread(self: &Handle, thread_id: &[u8]) -> Box<Operation>;
+        fn put_writes(
+            self: &Handle,
+            thread_id: &[u8],
+            parent_id: &[u8],
+            write: &WriteIn,
+        ) -> Box<Operation>;
+        fn get_writes(self: &Handle, thread_id: &[u8], parent_id: &[u8]) -> Box<Operation>;
+        fn clear_writes(self: &Handle, thread_id: &[u8], parent_id: &[u8]) -> Box<Operation>;
+        fn blob_count(self: &Handle) -> Box<Operation>;
+        fn drop_schema(self: &Handle) -> Box<Operation>;
+        fn prune(
+            self: &Handle,
+            keep_last: usize,
+            thread_id: &MaybeText,
+            dry_run: bool,
+        ) -> Box<Operation>;
+        fn expire(
+            self: &Handle,
+            idle_ms: i64,
+            include_interrupted: bool,
+            dry_run: bool,
+        ) -> Box<Operation>;
+        fn threads(self: &Handle, prefix: &[u8], after: &MaybeText, limit: usize)
+        -> Box<Operation>;
+        fn history(
+            self: &Handle,
+            thread_id: &[u8],
+            before: &MaybeText,
+            metadata: &MaybeText,
+            limit: usize,
+        ) -> Box<Operation>;
+    }
+
+    extern "Rust" {
+        type Operation;
+
+        /// Runs the operation and blocks until it ends.
+        fn wait(self: &Operation);
+        /// Starts it, and wakes `waker` once when it ends, from any thread.
+        fn start(self: &Operation, waker: SharedPtr<Waker>);
+        fn cancel(self: &Operation);
+        /// The outcome, once it has ended.
+        fn reply(self: &Operation, failure: &mut Failure) -> Reply;
+        /// After `reply`: the next checkpoint, or false at the end or on a failure.
+        fn next_checkpoint(
+            self: &Operation,
+            checkpoint: &mut CheckpointOut,
+            failure: &mut Failure,
+        ) -> bool;
+    }
+}
+
+// SAFETY: `wake` locks what it touches, and `shared_ptr` counts atomically.
+unsafe impl Send for shared::Waker {}
+// SAFETY: as above.
+unsafe impl Sync for shared::Waker {}

@@ -1,0 +1,153 @@
+//! [`Store`] as C++ calls it. Nothing else in the crate knows of C++, and no panic leaves here.
+
+mod convert;
+mod ffi;
+mod operation;
+
+use convert::{millis, text};
+use ffi::shared::{CheckpointIn, Counters, Failure, MaybeText, Settings, WriteIn};
+use operation::{Operation, Output};
+
+use crate::error::contain;
+use crate::{
+    Call, ErrorKind, ExpireOptions, HistoryQuery, Json, PruneOptions, Result, Store, ThreadQuery,
+};
+
+/// A store, or the reason why it did not open.
+struct Handle(Result<Store>);
+
+fn open(conninfo: &[u8], settings: &Settings, failure: &mut Failure) -> Box<Handle> {
+    let conninfo =
+        text("the connection string", conninfo).map_err(|error| error.with_kind(ErrorKind::Config));
+    let store = contain(|| Store::open(conninfo?, settings.into()));
+    Box::new(Handle(
+        store.inspect_err(|error| *failure = error.clone().into()),
+    ))
+}
+
+fn thread(bytes: &[u8]) -> Result<&str> {
+    text("thread id", bytes)
+}
+
+fn checkpoint_id(bytes: &[u8]) -> Result<&str> {
+    text("checkpoint id", bytes)
+}
+
+impl Handle {
+    fn operation<T: Into<Output> + Send + 'static>(
+        &self,
+        make: impl FnOnce(&Store) -> Result<Call<T>>,
+    ) -> Box<Operation> {
+        Operation::new(|| {
+            let store = self.0.as_ref().map_err(Clone::clone)?;
+            Ok(make(store).unwrap_or_else(|error| Call::failed(&store.pool, error)))
+        })
+    }
+
+    fn close(&self) {
+        let _ = contain(|| Ok(self.0.as_ref().map(Store::close)));
+    }
+
+    fn counters(&self) -> Counters {
+        self.0.as_ref().map(Store::stats).unwrap_or_default().into()
+    }
+
+    fn save(&self, checkpoint: &CheckpointIn) -> Box<Operation> {
+        self.operation(|store| Ok(store.save(checkpoint.try_into()?)))
+    }
+
+    fn load_latest(&self, thread_id: &[u8]) -> Box<Operation> {
+        self.operation(|store| Ok(store.load_latest(thread(thread_id)?)))
+    }
+
+    fn load_by_id(&self, id: &[u8]) -> Box<Operation> {
+        self.operation(|store| Ok(store.load_by_id(checkpoint_id(id)?)))
+    }
+
+    fn list(&self, thread_id: &[u8], limit: i64) -> Box<Operation> {
+        self.operation(|store| Ok(store.list(thread(thread_id)?, limit)))
+    }
+
+    fn delete_thread(&self, thread_id: &[u8]) -> Box<Operation> {
+        self.operation(|store| Ok(store.delete_thread(thread(thread_id)?)))
+    }
+
+    fn put_writes(&self, thread_id: &[u8], parent_id: &[u8], write: &WriteIn) -> Box<Operation> {
+        self.operation(|store| {
+            Ok(store.put_writes(
+                thread(thread_id)?,
+                checkpoint_id(parent_id)?,
+                write.try_into()?,
+            ))
+        })
+    }
+
+    fn get_writes(&self, thread_id: &[u8], parent_id: &[u8]) -> Box<Operation> {
+        self.operation(|store| Ok(store.get_writes(thread(thread_id)?, checkpoint_id(parent_id)?)))
+    }
+
+    fn clear_writes(&self, thread_id: &[u8], parent_id: &[u8]) -> Box<Operation> {
+        self.operation(
+            |store| Ok(store.clear_writes(thread(thread_id)?, checkpoint_id(parent_id)?)),
+        )
+    }
+
+    fn blob_count(&self) -> Box<Operation> {
+        self.operation(|store| Ok(store.blob_count()))
+    }
+
+    fn drop_schema(&self) -> Box<Operation> {
+        self.operation(|store| Ok(store.drop_schema()))
+    }
+
+    fn prune(&self, keep_last: usize, thread_id: &MaybeText, dry_run: bool) -> Box<Operation> {
+        self.operation(|store| {
+            let thread_id = thread_id.get("thread id")?;
+            Ok(store.prune(
+                PruneOptions {
+                    keep_last,
+                    thread_id,
+                    dry_run,
+                },
+                drop,
+            ))
+        })
+    }
+
+    fn expire(&self, idle_ms: i64, include_interrupted: bool, dry_run: bool) -> Box<Operation> {
+        let options = ExpireOptions {
+            idle: millis(idle_ms),
+            include_interrupted,
+            dry_run,
+        };
+        self.operation(|store| Ok(store.expire(options, drop)))
+    }
+
+    fn threads(&self, prefix: &[u8], after: &MaybeText, limit: usize) -> Box<Operation> {
+        self.operation(|store| {
+            let (prefix, after) = (text("prefix", prefix)?.to_owned(), after.get("thread id")?);
+            Ok(store.threads(ThreadQuery {
+                prefix,
+                after,
+                limit,
+            }))
+        })
+    }
+
+    fn history(
+        &self,
+        thread_id: &[u8],
+        before: &MaybeText,
+        metadata: &MaybeText,
+        limit: usize,
+    ) -> Box<Operation> {
+        self.operation(|store| {
+            Ok(store.history(HistoryQuery {
+                thread_id: thread(thread_id)?.to_owned(),
+                before: before.get("checkpoint id")?,
+                metadata: metadata.get("metadata")?.map(Json::trusted),
+                limit,
+            }))
+        })
+    }
+}

@@ -1,0 +1,45 @@
+// The host's types to and from those of the bridge.
+#pragma once
+
+#include <neograph/graph/postgres_checkpoint.h>
+
+#include "neograph-pg/src/bridge/ffi.rs.h"
+
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+namespace neograph_pg_bridge {
+
+using Store = neograph::graph::PostgresCheckpointStore;
+
+inline rust::Slice<const std::uint8_t> bytes(std::string_view text) {
+    return {reinterpret_cast<const std::uint8_t*>(text.data()), text.size()};
+}
+
+inline MaybeText maybe(const std::optional<std::string>& text) {
+    return {text.has_value(), bytes(text ? std::string_view(*text) : "")};
+}
+
+/// Throws the exception that `failure` stands for, if it is one.
+void check(const Failure& failure);
+
+/// The operations whose arguments hold JSON.
+rust::Box<Operation> save(const Handle& handle, const neograph::graph::Checkpoint& checkpoint);
+rust::Box<Operation> put_writes(const Handle& handle, const std::string& thread_id,
+                                const std::string& parent_id,
+                                const neograph::graph::PendingWrite& write);
+rust::Box<Operation> history(const Handle& handle, const Store::HistoryQuery& query);
+
+/// Each reads an operation that has ended, and throws if it failed.
+void read_nothing(const Operation& operation);
+std::size_t read_count(const Operation& operation);
+std::optional<neograph::graph::Checkpoint> read_checkpoint(const Operation& operation);
+std::vector<neograph::graph::Checkpoint> read_checkpoints(const Operation& operation);
+std::vector<neograph::graph::PendingWrite> read_writes(const Operation& operation);
+Store::Removed read_removed(const Operation& operation);
+std::vector<Store::ThreadInfo> read_threads(const Operation& operation);
+std::vector<Store::HistoryEntry> read_history(const Operation& operation);
+
+}  // namespace neograph_pg_bridge
