@@ -1,2 +1,5 @@
 //! What the tests share.
 pub mod cluster;
+pub mod database;
+pub mod original;
+pub mod records;

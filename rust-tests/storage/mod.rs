@@ -1,0 +1,5 @@
+//! What is saved is what loads.
+
+mod appends;
+mod exact;
+mod model;
