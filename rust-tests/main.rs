@@ -1,4 +1,5 @@
 //! Every Rust test, in one binary so that it links once.
 
+mod migration;
 mod storage;
 mod support;

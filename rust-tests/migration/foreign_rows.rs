@@ -1,0 +1,69 @@
+use crate::support::database::Database;
+use crate::support::original::{self, Release};
+use crate::support::records::{checkpoint, json, latest, list, save_all};
+
+#[test]
+fn a_row_without_a_digest_is_shared_only_if_it_holds_the_same_value() {
+    let database = Database::new();
+    original::create_tables(&database, Release::V0_12);
+    original::fill(&database, 2, 1);
+    let store = database.store();
+    let before = latest(&store, "t1").unwrap();
+    save_all(&store, [checkpoint("t0", "same", &[("n", 1, "1")])]);
+    assert_eq!(store.blob_count().wait().unwrap(), 2);
+    // Equal as JSONB, but another type to the engine.
+    let saved = save_all(&store, [checkpoint("t1", "float", &[("n", 1, "1.0")])]);
+    assert_eq!(store.blob_count().wait().unwrap(), 3);
+    assert_eq!(list(&store, "t1"), [saved, vec![before]].concat());
+}
+
+#[test]
+fn a_second_save_by_the_original_overrides_our_columns_and_is_the_latest() {
+    let database = Database::new();
+    let store = database.store();
+    let mut first = checkpoint("t", "a", &[("x", 1, "1")]);
+    (first.metadata, first.channel_versions) = (json(r#"{"by":"us"}"#), json("[1]"));
+    save_all(&store, [first, checkpoint("t", "b", &[("y", 2, "2")])]);
+    database.execute(
+        r#"UPDATE neograph_checkpoints
+        SET channel_versions = '{"y":2}', global_version = 2, metadata = '"them"'
+        WHERE checkpoint_id = 'a'"#,
+    );
+    let mut expected = checkpoint("t", "a", &[("y", 2, "2")]);
+    expected.metadata = json(r#""them""#);
+    assert_eq!(latest(&store, "t"), Some(expected));
+}
+
+#[test]
+fn the_exact_columns_and_the_envelope_of_0_16_are_read() {
+    let database = Database::new();
+    original::create_tables(&database, Release::V0_16);
+    original::fill(&database, 1, 1);
+    database.execute(
+        r#"UPDATE neograph_checkpoint_blobs SET blob_text = '{"z":1,"a":-0.0}';
+        UPDATE neograph_checkpoints SET
+            checkpoint_shape_text = '{"schema":"neograph.checkpoint-state-shape/v1",'
+                '"channel_values":{"channels":{"n":{"version":1,"k":2},"odd":3}},'
+                '"channel_versions":{"n":1},"blob_channels":["n"]}',
+            metadata_text = '{"_neograph_provider_checkpoint":{"metadata":{"m":1},"state":{"e":[]}}}'"#,
+    );
+    let loaded = latest(&database.store(), "t0").unwrap();
+    assert_eq!(
+        loaded.channel_values.as_str(),
+        r#"{"channels":{"n":{"value":{"z":1,"a":-0.0},"version":1,"k":2},"odd":3},"e":[]}"#
+    );
+    assert_eq!(
+        (loaded.channel_versions, loaded.metadata),
+        (json(r#"{"n":1}"#), json(r#"{"m":1}"#))
+    );
+}
+
+#[test]
+fn a_bulk_load_of_many_threads_does_not_run_out_of_locks() {
+    let database = Database::new();
+    let store = database.store();
+    original::fill(&database, 60_000, 1);
+    assert_eq!(latest(&store, "t59999").unwrap().id, "t59999-1");
+    database.execute("DELETE FROM neograph_checkpoint_blobs");
+    assert_eq!(store.blob_count().wait().unwrap(), 0);
+}

@@ -1,0 +1,5 @@
+//! Opening databases of every shape, alone, in a race, and beside live writers.
+
+mod foreign_rows;
+mod live;
+mod opening;
