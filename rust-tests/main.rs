@@ -1,5 +1,6 @@
 //! Every Rust test, in one binary so that it links once.
 
+mod connect;
 mod migration;
 mod storage;
 mod support;

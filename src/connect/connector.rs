@@ -16,7 +16,7 @@ use super::no_connection;
 use super::settings::{Settings, Target};
 use super::stream::Link;
 use super::tls_settings::Mode;
-use crate::{Error, Result};
+use crate::{Error, ErrorKind, Result};
 
 /// How long a server may keep the next one waiting, when there is no `connect_timeout`.
 const DEFAULT_TURN: Duration = Duration::from_secs(5);
@@ -188,7 +188,10 @@ impl Search<'_> {
                 break;
             }
             let refused = is_final(&error) && !link.greeting.authenticated;
+            // libpq ignores a list that it cannot use. Plain text would be worse than that.
+            let bad_list = error.kind() == ErrorKind::Config && settings.tls.names_revocations();
             let other_way_may_work = match encryption {
+                _ if bad_list => false,
                 Encryption::Off => refused,
                 _ => link.tls_begun && (refused || link.tls.is_none()),
             };

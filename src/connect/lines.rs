@@ -10,6 +10,9 @@ pub(super) fn read(path: &str) -> io::Result<Vec<(usize, Vec<u8>)>> {
     if bytes.contains(&0) {
         return Err(io::Error::other("it holds NUL bytes; save it as UTF-8"));
     }
+    if !bytes.contains(&b'\n') && bytes.trim_ascii().contains(&b'\r') {
+        return Err(io::Error::other("its lines end in CR; use LF or CRLF"));
+    }
     let bytes = bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&bytes);
     let lines = (1..).zip(bytes.split(|&byte| byte == b'\n'));
     Ok(lines

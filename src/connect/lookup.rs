@@ -39,8 +39,10 @@ impl Lookups {
             return Ok(vec![address.clone()]);
         }
         let name = host.name.as_deref().unwrap_or_default();
-        let found = self
-            .start(name, host.port)
+        let found = leash
+            .slack(limit)
+            .map_err(no_connection)
+            .and_then(|_| self.start(name, host.port))
             .and_then(|lookup| lookup.wait(leash, limit))
             .map_err(|error| {
                 error.context(format_args!("{}:{}", name.escape_debug(), host.port))

@@ -35,3 +35,7 @@ fn bad_config(message: impl Into<String>) -> Error {
 fn no_connection(message: impl ToString) -> Error {
     Error::new(ErrorKind::Connection, message.to_string())
 }
+
+#[cfg(test)]
+#[path = "../../rust-tests/connect/transport.rs"]
+mod tests;

@@ -68,7 +68,7 @@ fn setting(line: &[u8]) -> std::result::Result<(&'static str, &[u8]), &'static s
     }
     let equals = memchr::memchr(b'=', line).ok_or("is not keyword=value")?;
     let (name, value) = (&line[..equals], &line[equals + 1..]);
-    match keyword(name.trim_ascii()).ok_or("has an unknown keyword")? {
+    match keyword(name.trim_ascii()).ok_or("has an unknown or upper-case keyword")? {
         "service" => Err("names a service inside a service"),
         // libpq reads this line too, and takes the spaces as part of the password.
         keyword if is_secret(keyword) && keyword.len() == name.len() => Ok((keyword, value)),

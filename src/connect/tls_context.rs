@@ -21,7 +21,7 @@ pub(super) fn build(tls: &Tls) -> Result<SslContext> {
     if trust(&mut context, tls)? {
         context.set_verify(SslVerifyMode::PEER);
         revoke(&mut context, tls)?;
-    } else if tls.crl.is_some() || tls.crl_folder.is_some() {
+    } else if tls.names_revocations() {
         return Err(bad_config(
             "sslcrl and sslcrldir need a root certificate in sslrootcert",
         ));
@@ -98,7 +98,9 @@ fn revoke(context: &mut SslContextBuilder, tls: &Tls) -> Result<()> {
 /// Loads the client's certificate, if there is one.
 fn identify(context: &mut SslContextBuilder, tls: &Tls) -> Result<()> {
     let path = locate(tls, &tls.certificate, "postgresql.crt");
-    let Some(path) = path.filter(|path| Path::new(path).exists()) else {
+    // One that was named, in a folder that is closed to us, has to fail and not go missing.
+    let named = tls.certificate.is_some();
+    let Some(path) = path.filter(|path| Path::new(path).try_exists().unwrap_or(named)) else {
         return Ok(());
     };
     context

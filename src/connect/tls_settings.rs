@@ -55,6 +55,10 @@ pub(super) struct Tls {
 }
 
 impl Tls {
+    pub(super) fn names_revocations(&self) -> bool {
+        self.crl.is_some() || self.crl_folder.is_some()
+    }
+
     pub(super) fn resolve(values: &Values, environment: &Environment) -> Result<Self> {
         let root = values.text("sslrootcert")?;
         // Anyone can get a certificate from a public authority, so only the name proves anything.
