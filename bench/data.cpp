@@ -35,6 +35,15 @@ std::vector<std::string> make_vocabulary() {
     return words;
 }
 
+// Multiplying by 2^64 over the golden ratio spreads small numbers over all 64 bits.
+constexpr std::uint64_t golden_ratio = 0x9E3779B97F4A7C15;
+
+/// Turns uniform `bits` into an index below `size` whose frequency is 1 over its rank.
+std::size_t zipf(std::uint64_t bits, std::size_t size) {
+    const double uniform = static_cast<double>(bits >> 11) * 0x1p-53;
+    return static_cast<std::size_t>(std::pow(static_cast<double>(size), uniform)) - 1;
+}
+
 json conversation(Thread& thread, int length) {
     json messages = json::array();
     for (int turn = 0; turn < length; ++turn) messages.push_back(thread.prose().message(turn));
@@ -64,11 +73,12 @@ std::string Prose::text(std::size_t bytes) {
     std::string text;
     while (text.size() < bytes) {
         const std::size_t start = text.size();
+        std::size_t word = 0;
         for (auto count = 6 + random_() % 18; count > 0; --count) {
-            // A rank whose logarithm is uniform has a frequency of 1/rank.
-            const double uniform = static_cast<double>(random_() >> 11) * 0x1p-53;
-            const auto rank = std::pow(static_cast<double>(words.size()), uniform);
-            text += words[static_cast<std::size_t>(rank) - 1];
+            // Words often keep the same company, and compressors live on such phrases.
+            const bool in_phrase = text.size() > start && random_() % 2 == 0;
+            word = zipf(in_phrase ? (word + 1) * golden_ratio : random_(), words.size());
+            text += words[word];
             if (count > 1) text += random_() % 12 == 0 ? ", " : " ";
         }
         text[start] = static_cast<char>(std::toupper(text[start]));
