@@ -1,0 +1,51 @@
+//! The `neograph-pg` command. It parses, calls [`neograph_pg::Store`], and prints.
+
+mod args;
+mod failure;
+mod history;
+mod listing;
+mod output;
+mod progress;
+mod retention;
+mod server;
+mod show;
+mod status;
+mod text;
+mod threads;
+mod upkeep;
+
+use std::process::ExitCode;
+
+use clap::{CommandFactory, Parser};
+
+use args::{Cli, Command};
+use failure::{Failure, Outcome};
+
+fn main() -> ExitCode {
+    let outcome = match Cli::try_parse() {
+        Ok(cli) => run(cli),
+        Err(error) if failure::is_help(&error) => error.exit(),
+        Err(error) => Err(error.into()),
+    };
+    outcome.map_or_else(Failure::report, |()| ExitCode::SUCCESS)
+}
+
+fn run(Cli { server, command }: Cli) -> Outcome {
+    match command {
+        Command::Status(format) => status::run(&server, format),
+        Command::Threads(args) => threads::run(&server, args),
+        Command::History(args) => history::run(&server, args),
+        Command::Show(args) => show::run(&server, args),
+        Command::Prune(args) => retention::prune(&server, args),
+        Command::Expire(args) => retention::expire(&server, args),
+        Command::Verify(format) => upkeep::verify(&server, format),
+        Command::Convert(args) => upkeep::convert(&server, args),
+        Command::Migrate(args) => upkeep::migrate(&server, args),
+        Command::Completions { shell } => {
+            // The generator panics if a write fails, so it never sees the pipe.
+            let mut script = Vec::new();
+            clap_complete::generate(shell, &mut Cli::command(), "neograph-pg", &mut script);
+            output::write(script)
+        }
+    }
+}

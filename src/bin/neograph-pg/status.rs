@@ -1,0 +1,60 @@
+//! `neograph-pg status`.
+
+use indicatif::{HumanBytes, HumanCount};
+use neograph_pg::{FORMAT_VERSION, Status};
+
+use crate::args::Format;
+use crate::failure::Outcome;
+use crate::listing::Table;
+use crate::server::Server;
+use crate::{output, text, threads};
+
+pub fn run(server: &Server, format: Format) -> Outcome {
+    let status = server.reader()?.status().wait()?;
+    if format.json {
+        return output::json(&status);
+    }
+    for (label, value) in facts(&status) {
+        output::line(format!("{label:<16}{}", text::inert(&value)))?;
+    }
+    if !status.largest_threads.is_empty() {
+        output::line("\nLargest threads")?;
+    }
+    Table::new(threads::COLUMNS).print(status.largest_threads.iter().map(threads::cells))
+}
+
+fn facts(status: &Status) -> [(&'static str, String); 9] {
+    let role = if status.standby { "standby" } else { "primary" };
+    let format = match (status.format, status.missing_indexes.as_slice()) {
+        (0, _) => format!("NeoGraph's own; `neograph-pg migrate` upgrades it to {FORMAT_VERSION}"),
+        (format, []) => format.to_string(),
+        (format, missing) => format!(
+            "{format}, without {}; `neograph-pg migrate` builds what is missing",
+            missing.join(", ")
+        ),
+    };
+    let table = |rows, bytes| format!("{} in {}", HumanCount(rows), HumanBytes(bytes));
+    let storage = format!(
+        "{} compatible, {} compact",
+        HumanCount(status.checkpoints - status.compact_checkpoints),
+        HumanCount(status.compact_checkpoints)
+    );
+    let checkpoints = table(status.checkpoints, status.checkpoint_bytes);
+    [
+        (
+            "Server",
+            format!("PostgreSQL {}, {role}", status.server_version),
+        ),
+        ("TLS", status.tls.as_deref().unwrap_or("off").to_owned()),
+        ("Database", status.database.clone()),
+        ("Schema", status.schema.clone()),
+        ("Format", format),
+        ("Threads", HumanCount(status.threads).to_string()),
+        ("Checkpoints", format!("{checkpoints} ({storage})")),
+        ("Values", table(status.values, status.value_bytes)),
+        (
+            "Pending writes",
+            table(status.pending_writes, status.pending_write_bytes),
+        ),
+    ]
+}
