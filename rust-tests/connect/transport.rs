@@ -1,6 +1,7 @@
 //! Deadlines, interrupts, cancelling and dropping, over every kind of socket.
 
 use std::fs;
+use std::io::{ErrorKind, IoSlice};
 use std::net::{TcpListener, TcpStream};
 use std::process::{Child, Stdio};
 use std::sync::Arc;
@@ -11,11 +12,15 @@ use nix::sys::signal::{SigSet, Signal, kill};
 use nix::sys::signalfd::{SfdFlags, SignalFd};
 use nix::unistd::Pid;
 use postgres::types::Type;
+use tokio::io::AsyncWriteExt;
+use tokio::runtime::{Builder, Runtime};
 
 use super::environment::Environment;
 use super::hosts::hosts;
+use super::leash::Watch;
 use super::settings::Settings;
-use super::{Connection, Connector, Leash, Preference, conninfo};
+use super::stream::Stream;
+use super::{Connection, Connector, Leash, Preference, cancel, conninfo};
 use crate::Error;
 use certificates::Identity;
 use cluster::{Cluster, as_server, free_port, wait_until};
@@ -32,6 +37,10 @@ const SLEEP: &str = "SELECT pg_sleep(600)";
 fn connector(conninfo: &str) -> Connector {
     let environment = Environment::new([("HOME".into(), "/nonexistent".into())]);
     Connector::in_environment(&format!("user=postgres {conninfo}"), &environment).unwrap()
+}
+
+fn runtime() -> Runtime {
+    Builder::new_current_thread().enable_all().build().unwrap()
 }
 
 fn after(milliseconds: u64) -> Instant {
@@ -213,12 +222,20 @@ fn writing_to_a_dead_socket_raises_no_sigpipe() {
     sigpipe.thread_block().unwrap();
     let pending = SignalFd::with_flags(&sigpipe, SfdFlags::SFD_NONBLOCK).unwrap();
     for way in ways {
-        let (mut connection, _) = open(&way);
-        let pid = backend(&mut connection);
-        kill(pid, Signal::SIGTERM).unwrap();
-        wait_until("the backend ends", || kill(pid, None).is_err());
-        assert!(send_much(&mut connection).is_err());
-        drop(connection);
+        // The client reads first and would see the hang-up, so this writes to the stream itself.
+        let route = open(&way).0.route.clone();
+        runtime().block_on(async {
+            let io = cancel::open(&route).await.unwrap();
+            let mut stream = Stream::new(io, None, Watch::new(Arc::default()), Arc::default());
+            let nonsense = [IoSlice::new(&[0; 64]); 2];
+            loop {
+                match stream.write_vectored(&nonsense).await {
+                    Err(error) if error.kind() == ErrorKind::BrokenPipe => break,
+                    Err(error) => assert_eq!(error.kind(), ErrorKind::ConnectionReset),
+                    Ok(_) => {}
+                }
+            }
+        });
         assert!(pending.read_signal().unwrap().is_none(), "{way}");
     }
 }
@@ -236,10 +253,7 @@ fn a_silent_host_leaves_time_for_the_next() {
 
 #[test]
 fn connecting_obeys_the_leash_whether_or_not_the_tcp_handshake_completes() {
-    let runtime = tokio::runtime::Builder::new_current_thread()
-        .enable_io()
-        .build()
-        .unwrap();
+    let runtime = runtime();
     let _entered = runtime.enter();
     let socket = tokio::net::TcpSocket::new_v4().unwrap();
     socket.bind(([127, 0, 0, 1], 0).into()).unwrap();

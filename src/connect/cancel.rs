@@ -10,6 +10,7 @@ use tokio::net::TcpStream;
 use super::dial::{Route, open_unix};
 use super::hosts::Address;
 use super::leash::Watch;
+use super::stream::Io;
 use super::{no_connection, tls};
 use crate::Result;
 
@@ -27,8 +28,9 @@ pub(super) fn cancel(route: &Route, key: &[u8], deadline: Instant) -> Result<()>
         .map_err(no_connection)?
 }
 
-async fn send(route: &Route, key: &[u8]) -> Result<()> {
-    let mut io = match &route.address {
+/// Opens a second socket to the server, encrypted if the first is.
+pub(super) async fn open(route: &Route) -> Result<Box<dyn Io>> {
+    Ok(match &route.address {
         Address::Unix(path) => open_unix(path, &route.settings).await?,
         Address::Tcp(address) => {
             let socket = TcpStream::connect(address).await.map_err(no_connection)?;
@@ -36,7 +38,11 @@ async fn send(route: &Route, key: &[u8]) -> Result<()> {
             let link = Mutex::default();
             tls::negotiate(Box::new(socket), route, &link).await?.0
         }
-    };
+    })
+}
+
+async fn send(route: &Route, key: &[u8]) -> Result<()> {
+    let mut io = open(route).await?;
     let length = 8 + key.len() as u32;
     let request = [&length.to_be_bytes(), &CANCEL_REQUEST.to_be_bytes(), key].concat();
     io.write_all(&request).await.map_err(no_connection)?;
