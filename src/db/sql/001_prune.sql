@@ -31,7 +31,7 @@ $$;
 -- a version, or NULL at the end.
 CREATE OR REPLACE FUNCTION neograph_pg_sweep_v1(
     thread text, from_channel text, from_version bigint, batch integer
-) RETURNS text []
+) RETURNS text[]
 LANGUAGE plpgsql
 SET plan_cache_mode = force_generic_plan SET enable_seqscan = off SET jit = off AS $$
 DECLARE

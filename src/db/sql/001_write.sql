@@ -16,7 +16,7 @@ $$;
 
 -- Locks threads as NeoGraph 0.16 does. A statement that carries several callers' writes is not
 -- patient: it fails rather than keep them all waiting for one.
-CREATE OR REPLACE FUNCTION neograph_pg_begin_v1(thread_ids text [], patient boolean) RETURNS boolean
+CREATE OR REPLACE FUNCTION neograph_pg_begin_v1(thread_ids text[], patient boolean) RETURNS boolean
 LANGUAGE plpgsql AS $$
 DECLARE
     thread text;
@@ -47,14 +47,14 @@ $$;
 -- Returns the number that each row is filed under, or NULL where a row relied on is gone or
 -- differs. Such a row's checkpoint is not saved.
 CREATE OR REPLACE FUNCTION neograph_pg_save_v1(
-    thread_ids text [], ids text [], parent_ids text [], nodes text [], nexts text [],
-    phases text [], barriers text [], maps text [], global_versions bigint [], metadatas text [],
-    steps bigint [], timestamps bigint [], schema_versions integer [], shapes text [],
-    versions text [], tokens bigint [],
-    v_owner integer [], v_channel text [], v_filed bigint [], v_spare bigint [], v_digest bytea [],
-    v_base bigint [], v_text text [],
+    thread_ids text[], ids text[], parent_ids text[], nodes text[], nexts text[],
+    phases text[], barriers text[], maps text[], global_versions bigint[], metadatas text[],
+    steps bigint[], timestamps bigint[], schema_versions integer[], shapes text[],
+    versions text[], tokens bigint[],
+    v_owner integer[], v_channel text[], v_filed bigint[], v_spare bigint[], v_digest bytea[],
+    v_base bigint[], v_text text[],
     keep_order boolean
-) RETURNS bigint []
+) RETURNS bigint[]
 LANGUAGE plpgsql
 SET plan_cache_mode = force_generic_plan SET enable_seqscan = off SET jit = off AS $$
 DECLARE
@@ -179,9 +179,9 @@ $$;
 
 -- A write whose token is already there is a retry of one that committed.
 CREATE OR REPLACE FUNCTION neograph_pg_put_writes_v1(
-    thread_ids text [], parent_ids text [], task_ids text [], task_paths text [], nodes text [],
-    writes text [], commands text [], sends text [], steps bigint [], timestamps bigint [],
-    tokens bigint []
+    thread_ids text[], parent_ids text[], task_ids text[], task_paths text[], nodes text[],
+    writes text[], commands text[], sends text[], steps bigint[], timestamps bigint[],
+    tokens bigint[]
 ) RETURNS boolean
 LANGUAGE plpgsql
 SET plan_cache_mode = force_generic_plan SET enable_seqscan = off SET enable_sort = off
@@ -224,7 +224,7 @@ BEGIN
 END
 $$;
 
-CREATE OR REPLACE FUNCTION neograph_pg_clear_writes_v1(thread_ids text [], parent_ids text [])
+CREATE OR REPLACE FUNCTION neograph_pg_clear_writes_v1(thread_ids text[], parent_ids text[])
 RETURNS boolean
 LANGUAGE plpgsql SET plan_cache_mode = force_generic_plan SET enable_seqscan = off AS $$
 BEGIN
@@ -237,7 +237,7 @@ END
 $$;
 
 -- Returns the number of checkpoints deleted.
-CREATE OR REPLACE FUNCTION neograph_pg_delete_threads_v1(thread_ids text []) RETURNS bigint
+CREATE OR REPLACE FUNCTION neograph_pg_delete_threads_v1(thread_ids text[]) RETURNS bigint
 LANGUAGE plpgsql
 SET plan_cache_mode = force_generic_plan SET enable_seqscan = off SET jit = off AS $$
 DECLARE

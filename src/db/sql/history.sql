@@ -15,7 +15,8 @@ page AS MATERIALIZED (
     UNION ALL
     (
         SELECT * FROM matching
-        WHERE save_seq IS NULL AND ($7 IS NULL OR (timestamp_ms, step, checkpoint_id) < ($5, $6, $7))
+        WHERE
+            save_seq IS NULL AND ($7 IS NULL OR (timestamp_ms, step, checkpoint_id) < ($5, $6, $7))
         ORDER BY save_seq DESC NULLS LAST, timestamp_ms DESC, step DESC, checkpoint_id DESC
         LIMIT $3
     )
@@ -25,7 +26,11 @@ page AS MATERIALIZED (
 first_children AS MATERIALIZED (
     SELECT DISTINCT ON (c.parent_id) c.checkpoint_id
     FROM neograph_checkpoints AS c
-    WHERE c.thread_id = $1 AND c.parent_id IN (SELECT page.parent_id FROM page WHERE page.parent_id <> '')
+    WHERE
+        c.thread_id = $1 AND c.parent_id IN (
+            SELECT page.parent_id FROM page
+            WHERE page.parent_id <> ''
+        )
     ORDER BY c.parent_id, c.save_seq NULLS FIRST, c.timestamp_ms, c.step
 )
 
@@ -45,11 +50,14 @@ SELECT
         ORDER BY named.key COLLATE "C"
     ) AS changed_channels,
     page.parent_id <> ''
-    AND page.checkpoint_id NOT IN (SELECT first_children.checkpoint_id FROM first_children) AS starts_branch
+    AND page.checkpoint_id NOT IN (
+        SELECT first_children.checkpoint_id FROM first_children
+    ) AS starts_branch
 FROM page
 LEFT JOIN LATERAL (
     SELECT p.channel_versions FROM neograph_checkpoints AS p
     WHERE p.thread_id = $1 AND p.checkpoint_id = page.parent_id
     OFFSET 0
 ) AS parent ON TRUE
-ORDER BY page.save_seq DESC NULLS LAST, page.timestamp_ms DESC, page.step DESC, page.checkpoint_id DESC
+ORDER BY
+    page.save_seq DESC NULLS LAST, page.timestamp_ms DESC, page.step DESC, page.checkpoint_id DESC

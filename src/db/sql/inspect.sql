@@ -9,7 +9,9 @@ WITH here AS (
     INNER JOIN pg_namespace AS n ON c.relnamespace = n.oid
     WHERE
         n.nspname = current_schema()
-        AND c.relname = any(($1 || '{neograph_checkpoints,neograph_checkpoint_blobs,neograph_checkpoint_writes}')::name [])
+        AND c.relname = any((
+            $1 || '{neograph_checkpoints,neograph_checkpoint_blobs,neograph_checkpoint_writes}'
+        )::name[])
 ),
 
 attributes AS (
@@ -36,4 +38,6 @@ SELECT
         WHERE i.indisvalid
     ) AS indexes,
     current_setting('transaction_read_only') = 'off'
-    AND (SELECT coalesce(bool_and(pg_has_role(here.relowner, 'USAGE')), TRUE) FROM here) AS may_alter
+    AND (
+        SELECT coalesce(bool_and(pg_has_role(here.relowner, 'USAGE')), TRUE) FROM here
+    ) AS may_alter

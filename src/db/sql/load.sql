@@ -11,11 +11,15 @@ WITH RECURSIVE needed (thread_id, channel, version) AS (
         needed.thread_id,
         needed.channel,
         link.ngpg_base
-    FROM needed, LATERAL (
-        SELECT b.ngpg_base FROM neograph_checkpoint_blobs AS b
-        WHERE b.thread_id = needed.thread_id AND b.channel = needed.channel AND b.version = needed.version
-        OFFSET 0
-    ) AS link
+    FROM needed,
+        LATERAL (
+            SELECT b.ngpg_base FROM neograph_checkpoint_blobs AS b
+            WHERE
+                b.thread_id = needed.thread_id
+                AND b.channel = needed.channel
+                AND b.version = needed.version
+            OFFSET 0
+        ) AS link
     WHERE link.ngpg_base IS NOT NULL
 )
 
@@ -47,7 +51,8 @@ FROM needed, LATERAL (
         b.ngpg_digest,
         coalesce(b.ngpg_tail, b.blob_text, b.blob_data::text) AS piece
     FROM neograph_checkpoint_blobs AS b
-    WHERE b.thread_id = needed.thread_id AND b.channel = needed.channel AND b.version = needed.version
+    WHERE
+        b.thread_id = needed.thread_id AND b.channel = needed.channel AND b.version = needed.version
     -- OFFSET keeps this a lookup by key, whatever the planner believes of the table's size.
     OFFSET 0
 ) AS stored

@@ -26,7 +26,8 @@ FROM
     LATERAL (
         SELECT
             count(*) AS checkpoints,
-            max(coalesce((date_part('epoch', r.ngpg_saved_at) * 1000)::bigint, r.timestamp_ms)) AS active,
+            max(coalesce((date_part('epoch', r.ngpg_saved_at) * 1000)::bigint, r.timestamp_ms))
+                AS active,
             sum(
                 64 + pg_column_size(r.channel_versions) + pg_column_size(r.metadata)
                 + coalesce(pg_column_size(r.metadata_text), 0)
@@ -37,7 +38,8 @@ FROM
     ) AS c,
     LATERAL (
         SELECT
-            max(coalesce((date_part('epoch', r.ngpg_saved_at) * 1000)::bigint, r.timestamp_ms)) AS active,
+            max(coalesce((date_part('epoch', r.ngpg_saved_at) * 1000)::bigint, r.timestamp_ms))
+                AS active,
             sum(
                 64 + pg_column_size(r.writes_json) + pg_column_size(r.sends_json)
                 + coalesce(pg_column_size(r.ngpg_writes), 0)

@@ -25,7 +25,11 @@ SELECT
     coalesce(sum(per_thread.compact), 0)::bigint AS compact,
     (SELECT coalesce(sum(sizes.value_rows), 0)::bigint FROM sizes) AS value_rows,
     (SELECT count(*) FROM neograph_checkpoint_writes) AS pending_writes,
-    array(SELECT sizes.thread_id FROM sizes ORDER BY sizes.bytes DESC, sizes.thread_id ASC LIMIT $1) AS largest,
+    array(
+        SELECT sizes.thread_id FROM sizes
+        ORDER BY sizes.bytes DESC, sizes.thread_id ASC
+        LIMIT $1
+    ) AS largest,
     pg_total_relation_size('neograph_checkpoints') AS checkpoint_bytes,
     pg_total_relation_size('neograph_checkpoint_blobs') AS value_bytes,
     pg_total_relation_size('neograph_checkpoint_writes') AS pending_bytes,
