@@ -46,8 +46,6 @@ function(neograph_pg_unpack name sha256 destination)
         message(FATAL_ERROR "${downloads}/${name} has the SHA-256 ${actual} and not ${sha256}. "
                             "Delete it and configure again.")
     endif()
-    # The linter is older than ARCHIVE_EXTRACT.
-    # cmake-lint: disable=E1126
     file(ARCHIVE_EXTRACT INPUT "${downloads}/${name}" DESTINATION "${destination}")
 endfunction()
 
