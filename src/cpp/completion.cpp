@@ -105,13 +105,15 @@ void Waiters::shutdown() {
 struct Start {
     template <typename Handler>
     void operator()(Handler handler, SharedOperation operation) const {
+        const asio::any_io_executor executor = asio::get_associated_executor(handler);
+        // Erased first: any_completion_handler takes over the slot, and offers one of its own.
+        Waiter::Handler erased(std::move(handler));
         // Any kind of cancellation stops the statement, as in NeoGraph's own store. The slot is
         // cleared by the coroutine when it resumes.
-        if (auto slot = asio::get_associated_cancellation_slot(handler); slot.is_connected()) {
+        if (auto slot = asio::get_associated_cancellation_slot(erased); slot.is_connected()) {
             slot.assign([operation](asio::cancellation_type) { (*operation)->cancel(); });
         }
-        const asio::any_io_executor executor = asio::get_associated_executor(handler);
-        std::make_shared<Waiter>(std::move(operation), std::move(handler), executor)->start();
+        std::make_shared<Waiter>(std::move(operation), std::move(erased), executor)->start();
     }
 };
 
