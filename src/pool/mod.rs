@@ -146,14 +146,16 @@ impl Pool {
 
     fn cancel(&self, caller: &Arc<dyn Caller>) {
         let error = Error::new(ErrorKind::Cancelled, "the call was cancelled");
-        let queue = self.queue.lock();
-        // Claimed under the lock, so that no worker can start the job in between.
+        let mut queue = self.queue.lock();
+        let withdrawn = queue.withdraw(caller);
+        self.wake_worker(&mut queue);
+        // Claimed under the lock, so that a worker that has the job does not try it again.
         let claimed = if queue.abort(caller, &error) {
             None
         } else {
             caller.claim()
         };
-        drop(queue);
+        drop((queue, withdrawn));
         self.deliver(claimed, Err(error));
     }
 

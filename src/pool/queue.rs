@@ -251,6 +251,26 @@ impl Queue {
         }
     }
 
+    /// Takes a caller's job out of line, if it is waiting.
+    pub(super) fn withdraw(&mut self, caller: &Arc<dyn Caller>) -> Option<Job> {
+        let take = |jobs: &mut VecDeque<Job>| {
+            jobs.remove(
+                jobs.iter()
+                    .position(|job| Arc::ptr_eq(&job.caller, caller))?,
+            )
+        };
+        let job = match take(&mut self.writes) {
+            Some(job) => {
+                self.release(job.thread_id()?);
+                job
+            }
+            None => take(&mut self.tasks).or_else(|| self.backlogs.values_mut().find_map(take))?,
+        };
+        self.waiting -= 1;
+        self.bytes -= job.work.bytes();
+        Some(job)
+    }
+
     /// Stops a caller's statement, unless others still wait for it. Returns whether the thread
     /// that runs it will answer, which it does once the server has been told.
     pub(super) fn abort(&self, caller: &Arc<dyn Caller>, reason: &Error) -> bool {

@@ -82,7 +82,7 @@ fn writes(pool: &Pool, slot: &mut Slot, jobs: &mut [Job]) -> Vec<Outcome> {
             jobs.iter_mut().map(split).collect()
         }
         // The deadline that passed was the first one's.
-        Err(error) if error.kind() == ErrorKind::Timeout && !unanswered => {
+        Err(error) if error.kind() == ErrorKind::Timeout => {
             let others = jobs[1..].iter().map(|_| Outcome::Again);
             std::iter::once(jobs[0].fail(error)).chain(others).collect()
         }
