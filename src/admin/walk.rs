@@ -6,7 +6,7 @@ use postgres::types::Type;
 
 use super::threads::{self, ThreadQuery};
 use crate::db::Session;
-use crate::db::queries::{self, OLDEST_FIRST};
+use crate::db::queries::{OLDEST_FIRST, Query};
 use crate::{Checkpoints, Result};
 
 /// Enough to make the cost of planning a page's query small.
@@ -121,7 +121,9 @@ impl Groups {
 
 /// Those of the checkpoints `ids` that the thread still has, last saved first.
 pub(super) fn load(session: &mut Session, thread_id: &str, ids: &[String]) -> Result<Checkpoints> {
-    let sql = queries::load_where("thread_id = $1 AND checkpoint_id = ANY ($2)", "ALL");
-    let rows = session.read(&sql, &[(&thread_id, Type::TEXT), (&ids, Type::TEXT_ARRAY)])?;
+    let rows = Query::Group.run(
+        session,
+        &[(&thread_id, Type::TEXT), (&ids, Type::TEXT_ARRAY)],
+    )?;
     Ok(Checkpoints::new(session, rows))
 }

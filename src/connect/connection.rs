@@ -28,6 +28,16 @@ impl Connection {
         let _ = cancel(&self.route, &key, deadline);
     }
 
+    /// The process id that the server announced at login. A pooler makes one up.
+    pub(crate) fn backend_pid(&self) -> Option<i32> {
+        let link = self.link.lock();
+        link.greeting
+            .cancel_key
+            .first_chunk()
+            .copied()
+            .map(i32::from_be_bytes)
+    }
+
     /// The TLS version and cipher, or `None` on a plain connection.
     pub(crate) fn tls(&self) -> Option<String> {
         self.link.lock().tls.clone()

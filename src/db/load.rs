@@ -1,4 +1,4 @@
-//! Checkpoints from the rows of `load.sql`.
+//! Checkpoints from the rows of `load_body.sql`.
 
 use std::collections::BTreeMap;
 use std::str::FromStr;
@@ -21,7 +21,7 @@ pub struct Checkpoints {
     values: Values,
 }
 
-/// The `head` array of `load.sql`.
+/// The `head` array of `load_heads.sql`.
 struct Head([Option<String>; 16]);
 
 pub(super) fn size_of_rows(rows: &[Row]) -> usize {
@@ -34,7 +34,9 @@ impl Checkpoints {
         let (mut heads, mut values) = (Vec::new(), Values::default());
         for row in rows {
             match row.get::<_, Option<Vec<_>>>(0) {
-                Some(head) => heads.push(Head(head.try_into().expect("load.sql gives 16 fields"))),
+                Some(head) => heads.push(Head(
+                    head.try_into().expect("load_heads.sql gives 16 fields"),
+                )),
                 None => values.add(row),
             }
         }

@@ -31,6 +31,7 @@ const ADDED_COLUMNS: [&[(&str, &str)]; 3] = [
         ("ngpg_digest", "bytea"),
         ("ngpg_base", "bigint"),
         ("ngpg_tail", "text"),
+        ("ngpg_place", "bigint"),
     ],
     &[
         ("ngpg_writes", "text"),
@@ -51,8 +52,8 @@ pub(crate) const INDEXES: [(&str, &str); 4] = [
         "neograph_checkpoints (checkpoint_id)",
     ),
     (
-        "neograph_checkpoint_blobs_ngpg_base",
-        "neograph_checkpoint_blobs (thread_id, channel, ngpg_base) WHERE ngpg_base IS NOT NULL",
+        "neograph_checkpoint_blobs_ngpg_place",
+        "neograph_checkpoint_blobs (ngpg_place) WHERE ngpg_place IS NOT NULL",
     ),
     (
         "neograph_checkpoint_writes_ngpg_order",
@@ -123,7 +124,7 @@ impl Schema {
             indexes: row.get("indexes"),
         };
         // NeoGraph's own `drop_schema` takes the tables one at a time.
-        if schema.format == FORMAT_VERSION && schema.pad("").is_some() {
+        if schema.format == FORMAT_VERSION && !schema.has_our_columns() {
             schema.format = 0;
         }
         Ok(schema)
@@ -154,25 +155,30 @@ impl Schema {
         }
     }
 
-    /// `sql` made to see NULL in the columns that are missing, or `None` if none is.
-    pub(crate) fn pad(&self, sql: &str) -> Option<String> {
-        let mut views = Vec::new();
-        for (table, columns) in TABLES.into_iter().zip(ADDED_COLUMNS) {
-            let missing = columns
-                .iter()
-                .filter(|(column, _)| !self.has(table, column));
-            let nulls: Vec<_> = missing
-                .map(|(name, kind)| format!("NULL::{kind} AS {name}"))
-                .collect();
-            if !nulls.is_empty() {
-                let nulls = nulls.join(", ");
-                views.push(format!(
-                    "{table} AS NOT MATERIALIZED (SELECT *, {nulls} FROM {table})"
-                ));
-            }
-        }
-        (!views.is_empty())
-            .then(|| format!("WITH {} SELECT * FROM ({sql}) AS padded", views.join(", ")))
+    pub(crate) fn has_our_columns(&self) -> bool {
+        let mut tables = TABLES.into_iter().zip(ADDED_COLUMNS);
+        tables.all(|(table, columns)| columns.iter().all(|(column, _)| self.has(table, column)))
+    }
+
+    /// `sql`, made to see NULL in the columns that are missing.
+    pub(crate) fn pad(&self, sql: &str) -> String {
+        let views = TABLES
+            .into_iter()
+            .zip(ADDED_COLUMNS)
+            .map(|(table, columns)| {
+                let missing = columns
+                    .iter()
+                    .filter(|(column, _)| !self.has(table, column));
+                let nulls: Vec<_> = missing
+                    .map(|(name, kind)| format!(", NULL::{kind} AS {name}"))
+                    .collect();
+                format!(
+                    "{table} AS NOT MATERIALIZED (SELECT *{} FROM {table})",
+                    nulls.concat()
+                )
+            });
+        let views = views.collect::<Vec<_>>().join(", ");
+        format!("WITH {views} SELECT * FROM ({sql}) AS padded")
     }
 
     fn has(&self, table: &str, column: &str) -> bool {

@@ -1,10 +1,9 @@
 //! One connection, and the few ways in which statements are sent on it.
-//!
-//! Only unnamed statements are used. Behind a transaction pooler, a named one can turn out to be
-//! another process's.
 
-use postgres::Row;
+use std::collections::HashMap;
+
 use postgres::types::{ToSql, Type};
+use postgres::{Row, Statement};
 
 use super::schema::Schema;
 use crate::Access;
@@ -23,6 +22,9 @@ pub(crate) struct Session {
     pub(crate) peak_bytes: usize,
     /// Known to have every column. Until then a read-only session looks again before each read.
     migrated: bool,
+    /// Whether one backend serves this connection and no other, once that has been asked.
+    direct: Option<bool>,
+    prepared: HashMap<String, Statement>,
     needs_begin: bool,
     in_transaction: bool,
 }
@@ -34,6 +36,8 @@ impl Session {
             access,
             peak_bytes: 0,
             migrated: access == Access::ReadWrite,
+            direct: None,
+            prepared: HashMap::new(),
             needs_begin: false,
             in_transaction: false,
         }
@@ -51,17 +55,54 @@ impl Session {
         Ok(self.connection.client.query_typed_one(sql, params)?)
     }
 
+    /// Whether there is no pooler in between. One that shares backends cannot announce a real one
+    /// at login.
+    pub(crate) fn is_direct(&mut self) -> Result<bool> {
+        if self.direct.is_none() {
+            let serving = self.query_one("SELECT pg_backend_pid()", &[])?.get(0);
+            self.direct = Some(self.connection.backend_pid() == Some(serving));
+        }
+        Ok(self.direct == Some(true))
+    }
+
+    /// Runs one of the few statements that call our functions.
+    ///
+    /// Preparing it saves a third of a small call. That is done only on a direct connection:
+    /// behind a pooler, a statement's name can turn out to be another process's.
+    pub(crate) fn call(&mut self, sql: &str, params: &[Param]) -> Result<Vec<Row>> {
+        if !self.is_direct()? {
+            return self.query(sql, params);
+        }
+        let client = &mut self.connection.client;
+        let statement = match self.prepared.get(sql) {
+            Some(statement) => statement,
+            None => {
+                let types: Vec<_> = params.iter().map(|(_, kind)| kind.clone()).collect();
+                let statement = client.prepare_typed(sql, &types)?;
+                self.prepared.entry(sql.to_owned()).or_insert(statement)
+            }
+        };
+        let values: Vec<_> = params.iter().map(|(value, _)| *value).collect();
+        Ok(client.query(statement, &values)?)
+    }
+
+    /// The schema, if it still lacks our columns and functions.
+    pub(crate) fn unmigrated(&mut self) -> Result<Option<Schema>> {
+        if self.migrated {
+            return Ok(None);
+        }
+        let schema = Schema::inspect(self)?;
+        schema.require_tables()?;
+        self.migrated = schema.has_our_columns();
+        Ok((!self.migrated).then_some(schema))
+    }
+
     /// Runs a query on the three tables, even if they still lack our columns.
     pub(crate) fn read(&mut self, sql: &str, params: &[Param]) -> Result<Vec<Row>> {
-        if !self.migrated {
-            let schema = Schema::inspect(self)?;
-            schema.require_tables()?;
-            if let Some(padded) = schema.pad(sql) {
-                return self.query(&padded, params);
-            }
-            self.migrated = true;
+        match self.unmigrated()? {
+            Some(schema) => self.query(&schema.pad(sql), params),
+            None => self.query(sql, params),
         }
-        self.query(sql, params)
     }
 
     /// Makes the next `read` look at the tables again.
@@ -72,10 +113,11 @@ impl Session {
     /// Runs a statement that starts with `neograph_pg_begin_v1`: on its own, in one round trip,
     /// unless the database's default isolation turns out to need overriding.
     pub(crate) fn write(&mut self, sql: &str, params: &[Param]) -> Result<Row> {
+        let call = |session: &mut Self| Ok(session.call(sql, params)?.remove(0));
         if self.needs_begin && !self.in_transaction {
-            return self.transaction(|session| session.query_one(sql, params));
+            return self.transaction(call);
         }
-        match self.query_one(sql, params) {
+        match call(self) {
             Err(error) if error.sqlstate() == Some(NEEDS_READ_COMMITTED) && !self.needs_begin => {
                 self.needs_begin = true;
                 self.write(sql, params)

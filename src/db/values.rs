@@ -27,7 +27,7 @@ pub(super) struct Chain<'a> {
 }
 
 impl Values {
-    /// Takes a row of `load.sql` that has no head.
+    /// Takes a row of `load_body.sql` that has no head.
     pub(super) fn add(&mut self, row: Row) {
         let (channel, filed, base) = (row.get::<_, String>(1), row.get(2), row.get(3));
         // A digest of the wrong length becomes one that nothing matches.

@@ -81,7 +81,8 @@ ALTER TABLE neograph_checkpoint_blobs
 ADD COLUMN IF NOT EXISTS blob_text text,
 ADD COLUMN IF NOT EXISTS ngpg_digest bytea,
 ADD COLUMN IF NOT EXISTS ngpg_base bigint,
-ADD COLUMN IF NOT EXISTS ngpg_tail text;
+ADD COLUMN IF NOT EXISTS ngpg_tail text,
+ADD COLUMN IF NOT EXISTS ngpg_place bigint;
 
 ALTER TABLE neograph_checkpoint_writes
 ADD COLUMN IF NOT EXISTS ngpg_writes text,

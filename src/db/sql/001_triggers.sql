@@ -63,19 +63,19 @@ BEGIN
     FROM (SELECT DISTINCT thread_id COLLATE "C" FROM deleted ORDER BY 1 LIMIT 64) AS t;
 
     FOR gone IN
-        SELECT d.thread_id, d.channel, array_agg(d.version) AS versions,
+        SELECT d.thread_id, d.channel, count(*) AS size,
             jsonb_object_agg(d.version, d.ngpg_base) AS bases
         FROM deleted AS d WHERE d.ngpg_digest IS NOT NULL GROUP BY d.thread_id, d.channel
     LOOP
         FOR orphan IN
             SELECT b.version, b.ngpg_base, b.ngpg_tail FROM neograph_checkpoint_blobs AS b
             WHERE b.thread_id = gone.thread_id AND b.channel = gone.channel
-                AND b.ngpg_base = ANY (gone.versions)
+                AND gone.bases ? b.ngpg_base::text
         LOOP
             base := orphan.ngpg_base;
             chain := '{}';
             -- The count ends a cycle, which only damage could make.
-            WHILE gone.bases ? base::text AND cardinality(chain) < cardinality(gone.versions) LOOP
+            WHILE gone.bases ? base::text AND cardinality(chain) < gone.size LOOP
                 chain := chain || base;
                 base := gone.bases ->> base::text;
             END LOOP;
@@ -96,6 +96,7 @@ BEGIN
 
             UPDATE neograph_checkpoint_blobs AS b
             SET ngpg_base = base,
+                ngpg_place = CASE WHEN base IS NOT NULL THEN b.ngpg_place END,
                 ngpg_tail = CASE WHEN base IS NOT NULL THEN joined END,
                 blob_text = CASE WHEN base IS NULL THEN joined ELSE b.blob_text END
             WHERE b.thread_id = gone.thread_id AND b.channel = gone.channel

@@ -62,6 +62,9 @@ DECLARE
     found_digest bytea;
     stale integer[] := '{}';
     refiled text[];
+    wholes integer[] := '{}';
+    tails integer[] := '{}';
+    added integer;
 BEGIN
     -- Usually none: rows relied on are there, and the numbers of new rows are free.
     FOREACH surprise IN ARRAY ARRAY(
@@ -110,20 +113,64 @@ BEGIN
         END LOOP;
     END LOOP;
 
-    INSERT INTO neograph_checkpoint_blobs (
-        thread_id, channel, version, ngpg_digest, ngpg_base, blob_text, ngpg_tail, blob_data
-    )
-    SELECT
-        thread_ids[v_owner[i]], v_channel[i], v_filed[i], v_digest[i], v_base[i],
-        CASE WHEN v_base[i] IS NULL THEN v_text[i] END,
-        CASE WHEN v_base[i] IS NOT NULL THEN v_text[i] END,
-        CASE
-            WHEN v_filed[i] < -(1::bigint << 62) THEN 'null'
-            WHEN v_base[i] IS NULL THEN neograph_pg_mirror_v1(v_text[i])
-            ELSE neograph_pg_extend_v1(thread_ids[v_owner[i]], v_channel[i], v_base[i], v_text[i])
-        END
-    FROM generate_series(1, cardinality(v_owner)) AS i
-    WHERE v_text[i] IS NOT NULL AND v_owner[i] <> ALL (stale);
+    FOR i IN 1..cardinality(v_owner) LOOP
+        CONTINUE WHEN v_text[i] IS NULL OR v_owner[i] = ANY (stale);
+        IF v_base[i] IS NULL THEN
+            wholes := wholes || i;
+        ELSE
+            tails := tails || i;
+        END IF;
+    END LOOP;
+
+    -- Rows numbered below -2^62 are compact, and have no mirror.
+    IF cardinality(wholes) > 0 THEN
+        INSERT INTO neograph_checkpoint_blobs (
+            thread_id, channel, version, ngpg_digest, blob_text, blob_data
+        )
+        SELECT
+            thread_ids[v_owner[i]], v_channel[i], v_filed[i], v_digest[i], v_text[i],
+            CASE
+                WHEN v_filed[i] < -(1::bigint << 62) THEN 'null'
+                ELSE neograph_pg_mirror_v1(v_text[i])
+            END
+        FROM unnest(wholes) AS i;
+    END IF;
+
+    IF cardinality(tails) > 0 THEN
+        INSERT INTO neograph_checkpoint_blobs (
+            thread_id, channel, version, ngpg_digest, ngpg_base, ngpg_tail, ngpg_place, blob_data
+        )
+        SELECT
+            thread_ids[v_owner[i]], v_channel[i], v_filed[i], v_digest[i], v_base[i], v_text[i],
+            -- The next place in the base's run if the base ends it, or else a new run at random.
+            CASE
+                WHEN (b.ngpg_place + 1) % (1 << 20) > 0 AND (
+                    SELECT later.ngpg_place FROM neograph_checkpoint_blobs AS later
+                    WHERE later.ngpg_place > b.ngpg_place
+                        AND later.ngpg_place <= b.ngpg_place | ((1 << 20) - 1)
+                    LIMIT 1
+                ) IS NULL THEN b.ngpg_place + 1
+                ELSE ((tokens[v_owner[i]] # v_spare[i]) & ((1::bigint << 42) - 1)) << 20
+            END,
+            CASE
+                WHEN v_filed[i] < -(1::bigint << 62) THEN 'null'
+                WHEN starts_with(v_text[i], '"') THEN to_jsonb(
+                    (b.blob_data #>> '{}') || (neograph_pg_mirror_v1(v_text[i]) #>> '{}')
+                )
+                ELSE b.blob_data || neograph_pg_mirror_v1(v_text[i])
+            END
+        FROM unnest(tails) AS i, LATERAL (
+            SELECT base.blob_data, base.ngpg_place FROM neograph_checkpoint_blobs AS base
+            WHERE base.thread_id = thread_ids[v_owner[i]] AND base.channel = v_channel[i]
+                AND base.version = v_base[i]
+            OFFSET 0
+        ) AS b;
+        -- Only a delete that took no lock, such as one of very many threads, can cause this.
+        GET DIAGNOSTICS added = ROW_COUNT;
+        IF added < cardinality(tails) THEN
+            RAISE 'a value was deleted while it was being extended' USING ERRCODE = '40001';
+        END IF;
+    END IF;
 
     INSERT INTO neograph_checkpoints AS c (
         thread_id, checkpoint_id, parent_id, current_node, next_nodes, interrupt_phase,
@@ -156,24 +203,6 @@ BEGIN
         ngpg_saved_at = CASE WHEN keep_order THEN c.ngpg_saved_at ELSE excluded.ngpg_saved_at END;
 
     RETURN v_filed;
-END
-$$;
-
--- The mirror of a value that is stored as a tail.
-CREATE OR REPLACE FUNCTION neograph_pg_extend_v1(thread text, name text, base bigint, tail text)
-RETURNS jsonb
-LANGUAGE plpgsql STABLE AS $$
-DECLARE
-    added jsonb := neograph_pg_mirror_v1(tail);
-BEGIN
-    RETURN (
-        SELECT CASE jsonb_typeof(added)
-            WHEN 'string' THEN to_jsonb((b.blob_data #>> '{}') || (added #>> '{}'))
-            ELSE b.blob_data || added
-        END
-        FROM neograph_checkpoint_blobs AS b
-        WHERE b.thread_id = thread AND b.channel = name AND b.version = base
-    );
 END
 $$;
 

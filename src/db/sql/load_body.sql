@@ -1,0 +1,55 @@
+-- The body of each function that loads checkpoints. It gives a row with a `head` for each, and a
+-- row without one for each value row that they need. The two queries in braces are load_heads.sql
+-- and load_values.sql.
+--
+-- A run of tails that follow one another has consecutive places, in a block of 2^20, so one index
+-- scan fetches the run. The run's first row extends a whole value, or a tail of another run.
+#variable_conflict use_column
+DECLARE
+    thread text;
+    named jsonb;
+    neighbour jsonb;
+    place bigint;
+    run bigint;
+    sent_before bigint;
+    -- For each run, the place up to which it has been sent.
+    sent jsonb := '{}';
+BEGIN
+    FOR head, thread, named IN {heads} LOOP
+        piece := NULL;
+        RETURN NEXT;
+        head := NULL;
+        FOR name, filed, base, digest, piece, place IN {values} LOOP
+            RETURN NEXT;
+            WHILE place IS NOT NULL LOOP
+                run := place >> 20 << 20;
+                sent_before := sent ->> (name || ' ' || run);
+                EXIT WHEN sent_before >= place;
+                sent := sent || jsonb_build_object(name || ' ' || run, place);
+                -- Compared in a way that no index serves, so that the index on places is used.
+                RETURN QUERY
+                SELECT head, name, b.version, b.ngpg_base, b.ngpg_digest, b.ngpg_tail
+                FROM neograph_checkpoint_blobs AS b
+                WHERE b.ngpg_place >= coalesce(sent_before + 1, run) AND b.ngpg_place < place
+                    AND b.thread_id IS NOT DISTINCT FROM thread
+                    AND b.channel IS NOT DISTINCT FROM name;
+                EXIT WHEN sent_before IS NOT NULL;
+
+                SELECT b.version, b.ngpg_base, b.ngpg_digest, coalesce(b.ngpg_tail, b.blob_text),
+                    b.ngpg_place
+                INTO filed, base, digest, piece, place
+                FROM neograph_checkpoint_blobs AS b
+                WHERE b.thread_id = thread AND b.channel = name AND b.version = (
+                    SELECT f.ngpg_base FROM neograph_checkpoint_blobs AS f
+                    WHERE f.ngpg_place BETWEEN run AND place
+                        AND f.thread_id IS NOT DISTINCT FROM thread
+                        AND f.channel IS NOT DISTINCT FROM name
+                    ORDER BY f.ngpg_place LIMIT 1
+                );
+                EXIT WHEN NOT FOUND;
+                RETURN NEXT;
+            END LOOP;
+        END LOOP;
+        neighbour := named;
+    END LOOP;
+END
