@@ -5,12 +5,14 @@
 -- function rule out the plans that would be slow once they are full.
 
 -- JSONB cannot hold NUL. Escaped backslashes are respelled first, so that they are not mistaken
--- for the start of its escape.
+-- for the start of its escape. U+FFFD goes in as bytes, because SQL_ASCII refuses its escape.
 CREATE OR REPLACE FUNCTION neograph_pg_mirror_v1(exact text) RETURNS jsonb
 LANGUAGE sql STABLE AS $$
     SELECT CASE
         WHEN strpos(exact, E'\\u0000') = 0 THEN exact
-        ELSE replace(replace(exact, E'\\\\', E'\\u005c'), E'\\u0000', E'\\ufffd')
+        ELSE replace(
+            replace(exact, E'\\\\', E'\\u005c'), E'\\u0000', convert_from(E'\\xefbfbd', 'UTF8')
+        )
     END::jsonb
 $$;
 
