@@ -177,7 +177,10 @@ TEST_F(Coroutines, ASaveCancelledAtAnyPointIsStoredWholeOrNotAtAll) {
     Checkpoint last = start_chat(thread);
     // The delay grows until saves outrun it, so that every stage of a save is hit on any machine.
     int finished = 0;
-    for (std::chrono::nanoseconds delay = 0us; finished < 10; delay += delay / 8 + 5us) {
+    int cancelled = 0;
+    for (auto delay = 0us; finished < 10 || cancelled == 0; delay += delay / 8 + 5us) {
+        ASSERT_LT(finished, 500) << "no cancellation took effect";
+        if (finished >= 10) delay = 0us;
         // A cancellation costs the connection. Without this, most would land in its replacement.
         store->load_latest(thread);
         last = add_turn(last);
@@ -189,7 +192,7 @@ TEST_F(Coroutines, ASaveCancelledAtAnyPointIsStoredWholeOrNotAtAll) {
         ASSERT_TRUE(ends(task));
 
         const bool aborted = task.aborted();
-        finished += !aborted;
+        ++(aborted ? cancelled : finished);
         const auto loaded = reader->load_by_id(last.id);
         if (loaded || !aborted) {
             ASSERT_EQ(describe(loaded), describe(last));

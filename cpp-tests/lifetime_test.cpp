@@ -92,6 +92,18 @@ TEST_F(Lifetime, ACoroutineCanDropTheLastReferenceToItsStore) {
     EXPECT_EQ(describe(open()->load_latest("thread")), describe(every.saved));
 }
 
+TEST_F(Lifetime, ACoroutineDoesNothingUntilAwaitedAndNeedsNeitherItsArgumentsNorItsStore) {
+    auto awaited = store->save_async(Checkpoint(every.saved));
+    auto too_late = store->save_async(start_chat("late"));
+    EXPECT_FALSE(store->load_latest("thread"));
+    finish(std::move(awaited));
+    EXPECT_EQ(describe(store->load_latest("thread")), describe(every.saved));
+
+    store.reset();
+    EXPECT_TRUE(fails_with(Kind::Closed, "", [&] { finish(std::move(too_late)); }));
+    EXPECT_FALSE(open()->load_latest("late"));
+}
+
 TEST_F(Lifetime, NoBackendThreadOrDescriptorOutlivesTheStore) {
     // The baseline follows a first store, for a sanitizer starts a thread of its own with it.
     store.reset();

@@ -70,7 +70,7 @@ inline bool poll_until(asio::io_context& io, const std::function<bool()>& condit
     });
 }
 
-/// Makes one call of each coroutine method. The calls refer to this object's members.
+/// Makes one call of each coroutine method.
 struct EveryCall {
     Checkpoint saved = start_chat("thread");
     PendingWrite write = pending_write("task");
