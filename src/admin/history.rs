@@ -3,7 +3,8 @@
 use postgres::Row;
 use postgres::types::Type;
 
-use super::{bigint, walk};
+use super::groups::load_group;
+use super::{bigint, by_index};
 use crate::db::Session;
 use crate::db::load::parse_column;
 use crate::format::limits::check_name;
@@ -68,7 +69,7 @@ impl Store {
             "checkpoint id",
             query.before.as_deref().unwrap_or_default(),
         ));
-        let body = move |session: &mut Session| session.snapshot(|session| page(session, &query));
+        let body = move |session: &mut Session| by_index(session, |session| page(session, &query));
         Call::once(&self.pool, Effect::Reads, checked.map(|()| body))
     }
 
@@ -77,7 +78,7 @@ impl Store {
         let checked = check_name("thread id", thread_id).and(check_name("checkpoint id", id));
         let (thread_id, ids) = (thread_id.to_owned(), [id.to_owned()]);
         let body =
-            move |session: &mut Session| walk::load(session, &thread_id, &ids)?.next().transpose();
+            move |session: &mut Session| load_group(session, &thread_id, &ids)?.next().transpose();
         Call::once(&self.pool, Effect::Reads, checked.map(|()| body))
     }
 }
@@ -108,11 +109,15 @@ fn page(session: &mut Session, query: &HistoryQuery) -> Result<Vec<HistoryEntry>
         (&timestamp, Type::INT8),
         (&step, Type::INT8),
         (&id, Type::TEXT),
+        (&foreign::ENVELOPE, Type::TEXT),
     ];
     session
         .read(include_str!("../db/sql/history.sql"), &params)?
         .iter()
-        .map(entry)
+        .map(|row| {
+            let id: &str = row.get("checkpoint_id");
+            entry(row).map_err(|error| error.context(format_args!("checkpoint {id:?}")))
+        })
         .collect()
 }
 

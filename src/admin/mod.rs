@@ -5,9 +5,11 @@
 
 mod convert;
 mod expire;
+mod groups;
 mod history;
 mod prune;
 mod status;
+mod sweep;
 mod threads;
 mod verify;
 mod walk;
@@ -19,6 +21,38 @@ pub use prune::{PruneOptions, Removed};
 pub use status::Status;
 pub use threads::{ThreadInfo, ThreadQuery};
 pub use verify::{Damage, Verified};
+
+use crate::Result;
+use crate::db::Session;
+use crate::db::batch::Arguments;
+
+/// The queries here look up one thread after another. A planner that takes the tables for small,
+/// or every thread for long, would read a whole table for each.
+const USE_INDEXES: &str = "SET LOCAL enable_seqscan = off";
+
+/// Runs lookups in one snapshot.
+fn by_index<T>(session: &mut Session, body: impl FnOnce(&mut Session) -> Result<T>) -> Result<T> {
+    session.snapshot(|session| {
+        session.script(USE_INDEXES)?;
+        body(session)
+    })
+}
+
+/// Runs `body` in a transaction that holds the threads' locks. Unless `patient`, it fails rather
+/// than wait long for a lock.
+fn locked<T>(
+    session: &mut Session,
+    thread_ids: &[String],
+    patient: bool,
+    body: impl FnOnce(&mut Session) -> Result<T>,
+) -> Result<T> {
+    session.transaction(|session| {
+        session.script(USE_INDEXES)?;
+        let thread_ids = thread_ids.iter().map(String::as_str).collect();
+        Arguments::locking(thread_ids, patient).send(session)?;
+        body(session)
+    })
+}
 
 /// A count or limit as SQL takes it.
 fn bigint(count: impl TryInto<i64>) -> i64 {

@@ -5,16 +5,14 @@ use std::ops::ControlFlow::{self, Break, Continue};
 use postgres::types::Type;
 use serde::Serialize;
 
-use super::walk::Threads;
-use super::{bigint, count};
+use super::sweep::{self, BATCH_ROWS};
+use super::walk::{Chore, Threads, Walk};
+use super::{bigint, by_index, count, locked};
 use crate::db::Session;
 use crate::db::batch::Arguments;
 use crate::format::limits::check_name;
 use crate::pool::Effect;
 use crate::{Call, Error, Result, Store};
-
-/// Rows for each transaction: a thread's writers wait some tens of milliseconds.
-const BATCH: i32 = 1000;
 
 /// What to prune.
 #[derive(Clone, Debug, Default)]
@@ -36,6 +34,21 @@ pub struct Removed {
     pub checkpoints: u64,
 }
 
+impl Removed {
+    fn add(&mut self, row: &postgres::Row) {
+        self.threads += count(row, "threads");
+        self.checkpoints += count(row, "checkpoints");
+    }
+}
+
+/// A dry run of `prune` or `expire`, or the real thing.
+pub(super) trait Removal: Send + 'static {
+    fn step(&mut self, session: &mut Session) -> Result<ControlFlow<()>>;
+
+    /// The tally so far.
+    fn removed(&self) -> Removed;
+}
+
 impl Store {
     /// Deletes all but the last checkpoints of a thread or of each, with their pending writes and
     /// the values that only they named. `progress` is told how many checkpoints each batch took.
@@ -44,70 +57,66 @@ impl Store {
         options: PruneOptions,
         progress: impl FnMut(u64) + Send + 'static,
     ) -> Call<Removed> {
-        let dry_run = options.dry_run;
-        let step = if dry_run { Prune::count } else { Prune::delete };
-        self.remove(dry_run, Prune::new(options), step, progress)
+        let (keep, removed) = (bigint(options.keep_last), Removed::default());
+        let threads = options.threads();
+        if options.dry_run {
+            let dry_run = threads.map(|threads| DryRun {
+                keep,
+                threads,
+                removed,
+            });
+            self.remove(true, dry_run, progress)
+        } else {
+            let walk = threads.map(|threads| Walk::new(threads, Prune { keep, removed }));
+            self.remove(false, walk, progress)
+        }
     }
 
-    /// Runs the steps of `prune` or `expire`, each of which adds to the tally.
-    pub(super) fn remove<S: Send + 'static>(
+    pub(super) fn remove(
         &self,
         dry_run: bool,
-        state: Result<S>,
-        step: fn(&mut S, &mut Session, &mut Removed) -> Result<ControlFlow<()>>,
+        removal: Result<impl Removal>,
         mut progress: impl FnMut(u64) + Send + 'static,
     ) -> Call<Removed> {
-        let mut removed = Removed::default();
-        let step = state.map(|mut state| {
+        let step = removal.map(|mut removal| {
             move |session: &mut Session| {
-                let before = removed.checkpoints;
-                let flow = step(&mut state, session, &mut removed)?;
-                progress(removed.checkpoints - before);
-                Ok(flow.map_break(|()| removed))
+                let before = removal.removed().checkpoints;
+                let flow = removal.step(session)?;
+                progress(removal.removed().checkpoints - before);
+                Ok(flow.map_break(|()| removal.removed()))
             }
         });
-        Call::steps(
-            &self.pool,
-            if dry_run {
-                Effect::Reads
-            } else {
-                Effect::Writes
-            },
-            step,
-        )
+        let effect = if dry_run {
+            Effect::Reads
+        } else {
+            Effect::Writes
+        };
+        Call::steps(&self.pool, effect, step)
     }
 }
 
-struct Prune {
-    keep: i64,
-    threads: Threads,
-    /// Set once the current thread's old checkpoints are gone.
-    sweep: Option<Sweep>,
-    counted_thread: bool,
-}
-
-impl Prune {
-    fn new(options: PruneOptions) -> Result<Self> {
-        if options.keep_last == 0 {
+impl PruneOptions {
+    fn threads(&self) -> Result<Threads> {
+        if self.keep_last == 0 {
             return Err(Error::invalid(
                 "keep_last must be at least 1; deleting a thread removes all",
             ));
         }
-        check_name(
-            "thread id",
-            options.thread_id.as_deref().unwrap_or_default(),
-        )?;
-        Ok(Self {
-            keep: bigint(options.keep_last),
-            threads: options
-                .thread_id
-                .map_or_else(|| Threads::with_prefix(""), Threads::only),
-            sweep: None,
-            counted_thread: false,
-        })
+        match &self.thread_id {
+            Some(id) => check_name("thread id", id).map(|()| Threads::only(id.clone())),
+            None => Ok(Threads::all()),
+        }
     }
+}
 
-    fn count(&mut self, session: &mut Session, removed: &mut Removed) -> Result<ControlFlow<()>> {
+struct DryRun {
+    keep: i64,
+    threads: Threads,
+    removed: Removed,
+}
+
+impl Removal for DryRun {
+    fn step(&mut self, session: &mut Session) -> Result<ControlFlow<()>> {
         let ids = self.threads.ahead(session)?;
         if ids.is_empty() {
             return Ok(Break(()));
@@ -117,76 +126,81 @@ impl Prune {
                 LATERAL (SELECT count(*) AS n FROM neograph_checkpoints WHERE thread_id = t) AS c
             WHERE n > $2";
         let params = [(&ids as _, Type::TEXT_ARRAY), (&self.keep as _, Type::INT8)];
-        let rows = session.snapshot(|session| session.read(sql, &params))?;
-        removed.threads += count(&rows[0], "threads");
-        removed.checkpoints += count(&rows[0], "checkpoints");
+        self.removed
+            .add(&by_index(session, |session| session.read(sql, &params))?[0]);
         let done = ids.len();
         self.threads.advance(done);
         Ok(Continue(()))
     }
 
-    fn delete(&mut self, session: &mut Session, removed: &mut Removed) -> Result<ControlFlow<()>> {
-        let Some(thread_id) = self.threads.current(session)? else {
-            return Ok(Break(()));
-        };
-        if let Some(sweep) = &mut self.sweep {
-            if sweep.step(session, &thread_id)?.is_break() {
-                (self.sweep, self.counted_thread) = (None, false);
-                self.threads.advance(1);
-            }
-            return Ok(Continue(()));
-        }
-        let mut arguments = Arguments::locking(vec![&thread_id], true);
-        arguments
-            .function("neograph_pg_trim_v1")
-            .push(&thread_id, Type::TEXT)
-            .push(self.keep, Type::INT8)
-            .push(BATCH, Type::INT4);
-        let deleted: i32 = arguments.send(session)?.get(1);
-        removed.checkpoints += u64::from(deleted.cast_unsigned());
-        if deleted > 0 && !std::mem::replace(&mut self.counted_thread, true) {
-            removed.threads += 1;
-        }
-        // Even if nothing was deleted now, an earlier run may have stopped before its sweep.
-        self.sweep = (deleted < BATCH).then(Sweep::default);
-        Ok(Continue(()))
+    fn removed(&self) -> Removed {
+        self.removed
     }
 }
 
-/// Deletes the value rows of one thread that no checkpoint names.
-pub(super) struct Sweep {
-    channel: String,
-    version: i64,
+struct Prune {
+    keep: i64,
+    removed: Removed,
 }
 
-impl Default for Sweep {
-    fn default() -> Self {
-        Self {
-            channel: String::new(),
-            version: i64::MIN,
-        }
+#[derive(Default)]
+struct Cursor {
+    counted_thread: bool,
+    /// The thread's old checkpoints are gone.
+    trimmed: bool,
+}
+
+impl Chore for Prune {
+    type Cursor = Cursor;
+
+    fn short(&mut self, session: &mut Session, thread_ids: &[String]) -> Result<()> {
+        let sql = "SELECT count(nullif(n, 0)) AS threads, sum(n) AS checkpoints
+            FROM unnest($1) AS id, neograph_pg_trim_v1(id, $2, $3) AS n";
+        let params = [
+            (&thread_ids as _, Type::TEXT_ARRAY),
+            (&self.keep as _, Type::INT8),
+            (&i32::MAX as _, Type::INT4),
+        ];
+        let trimmed = locked(session, thread_ids, false, |session| {
+            let trimmed = session.query_one(sql, &params)?;
+            sweep::whole(session, thread_ids).map(|()| trimmed)
+        })?;
+        self.removed.add(&trimmed);
+        Ok(())
     }
-}
 
-impl Sweep {
-    pub(super) fn step(
+    fn long(
         &mut self,
         session: &mut Session,
         thread_id: &str,
+        cursor: &mut Cursor,
     ) -> Result<ControlFlow<()>> {
+        if cursor.trimmed {
+            return sweep::step(session, thread_id);
+        }
         let mut arguments = Arguments::locking(vec![thread_id], true);
         arguments
-            .function("neograph_pg_sweep_v1")
+            .function("neograph_pg_trim_v1")
             .push(thread_id, Type::TEXT)
-            .push(&self.channel, Type::TEXT)
-            .push(self.version, Type::INT8)
-            .push(BATCH, Type::INT4);
-        let row = arguments.send(session)?;
-        let Some(key) = row.get::<_, Option<Vec<&str>>>(1) else {
-            return Ok(Break(()));
-        };
-        (self.channel, self.version) =
-            (key[0].to_owned(), key[1].parse().expect("a bigint's text"));
+            .push(self.keep, Type::INT8)
+            .push(BATCH_ROWS, Type::INT4);
+        let deleted: i32 = arguments.send(session)?.get(1);
+        self.removed.checkpoints += u64::from(deleted.cast_unsigned());
+        if deleted > 0 && !std::mem::replace(&mut cursor.counted_thread, true) {
+            self.removed.threads += 1;
+        }
+        // Even if nothing was deleted now, an earlier run may have stopped before its sweep.
+        cursor.trimmed = deleted < BATCH_ROWS;
         Ok(Continue(()))
+    }
+}
+
+impl Removal for Walk<Prune> {
+    fn step(&mut self, session: &mut Session) -> Result<ControlFlow<()>> {
+        Walk::step(self, session)
+    }
+
+    fn removed(&self) -> Removed {
+        self.chore.removed
     }
 }

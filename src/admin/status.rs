@@ -3,8 +3,8 @@
 use postgres::types::Type;
 use serde::Serialize;
 
-use super::count;
 use super::threads::{ThreadInfo, summaries};
+use super::{USE_INDEXES, count};
 use crate::db::Session;
 use crate::db::schema::Schema;
 use crate::pool::Effect;
@@ -67,7 +67,8 @@ fn status(session: &mut Session) -> Result<Status> {
         &[(&LARGEST_THREADS, Type::INT8)],
     )?;
     let row = &rows[0];
-    let mut largest_threads = summaries(session, &row.get::<_, Vec<String>>("largest"))?;
+    session.script(USE_INDEXES)?;
+    let mut largest_threads = summaries(session, &row.get::<_, Vec<String>>("largest"), None)?;
     largest_threads.sort_by_key(|thread| std::cmp::Reverse(thread.bytes));
     Ok(Status {
         server_version: row.get("server_version"),

@@ -3,7 +3,7 @@
 use postgres::types::Type;
 use serde::Serialize;
 
-use super::{bigint, count};
+use super::{bigint, by_index, count};
 use crate::db::Session;
 use crate::db::schema::TABLES;
 use crate::format::limits::check_name;
@@ -55,9 +55,9 @@ impl Store {
             query.after.as_deref().unwrap_or_default(),
         ));
         let page = move |session: &mut Session| {
-            session.snapshot(|session| {
+            by_index(session, |session| {
                 let ids = ids(session, &query)?;
-                summaries(session, &ids)
+                summaries(session, &ids, None)
             })
         };
         Call::once(&self.pool, Effect::Reads, checked.map(|()| page))
@@ -71,7 +71,7 @@ pub(super) fn ids(session: &mut Session, query: &ThreadQuery) -> Result<Vec<Stri
         let first = |condition| {
             format!(
                 "SELECT t.thread_id FROM {table} AS t
-                WHERE starts_with(t.thread_id, $1) AND {condition} ORDER BY 1 LIMIT 1"
+                WHERE t.thread_id LIKE $1 AND {condition} ORDER BY 1 LIMIT 1"
             )
         };
         let (start, hop) = (
@@ -85,8 +85,15 @@ pub(super) fn ids(session: &mut Session, query: &ThreadQuery) -> Result<Vec<Stri
         )
     });
     let sql = format!("{} ORDER BY 1 LIMIT $3", hops.join(" UNION "));
+    // Unlike `starts_with`, LIKE becomes a range of the index on every release, in the C collation.
+    let literal = query
+        .prefix
+        .replace('\\', r"\\")
+        .replace('%', r"\%")
+        .replace('_', r"\_");
+    let pattern = literal + "%";
     let params = [
-        (&query.prefix as _, Type::TEXT),
+        (&pattern as _, Type::TEXT),
         (&query.after as _, Type::TEXT),
         (&bigint(query.limit) as _, Type::INT8),
     ];
@@ -97,11 +104,16 @@ pub(super) fn ids(session: &mut Session, query: &ThreadQuery) -> Result<Vec<Stri
         .collect())
 }
 
-/// One summary for each id. A thread with no rows has no activity since the epoch.
-pub(super) fn summaries(session: &mut Session, ids: &[String]) -> Result<Vec<ThreadInfo>> {
+/// One summary for each id, whose count and size take in at most `rows` of each table. A thread
+/// with no rows has no bytes, and no activity since the epoch.
+pub(super) fn summaries(
+    session: &mut Session,
+    ids: &[String],
+    rows: Option<i64>,
+) -> Result<Vec<ThreadInfo>> {
     let rows = session.read(
         include_str!("../db/sql/thread_summary.sql"),
-        &[(&ids, Type::TEXT_ARRAY)],
+        &[(&ids, Type::TEXT_ARRAY), (&rows, Type::INT8)],
     )?;
     let summaries = rows.iter().map(|row| ThreadInfo {
         thread_id: row.get("thread_id"),

@@ -1,24 +1,26 @@
-//! Cursors that visit every thread, and every checkpoint of one, in bounded memory.
+//! Visiting every thread in bounded memory: short threads many at a time, long ones in steps.
 
 use std::collections::VecDeque;
+use std::ops::ControlFlow::{self, Break, Continue};
 
-use postgres::types::Type;
-
+use super::by_index;
 use super::threads::{self, ThreadQuery};
 use crate::db::Session;
-use crate::db::queries::{OLDEST_FIRST, Query};
-use crate::{Checkpoints, Result};
+use crate::{ErrorKind, Result};
 
 /// Enough to make the cost of planning a page's query small.
 const THREAD_PAGE: usize = 256;
 
-/// About half a megabyte of ids.
-const ID_PAGE: usize = 10_000;
+/// The most threads that one transaction locks: the server's default share of its lock table.
+const BATCH_THREADS: usize = 64;
 
-/// Checkpoints are loaded in groups of about this much JSON, and of at most `GROUP_SIZE`.
-const GROUP_BYTES: usize = 8 << 20;
-const GROUP_SIZE: usize = 128;
+/// The most that the threads of one batch hold together: tens of milliseconds of work.
+const BATCH_BYTES: u64 = 256 << 10;
 
+/// A row counts as 64 bytes or more, so weighing this many shows that a thread is long.
+const WEIGHED_ROWS: i64 = BATCH_BYTES as i64 / 64;
+
+/// The ids of all threads, a page at a time.
 pub(super) struct Threads {
     query: ThreadQuery,
     page: VecDeque<String>,
@@ -26,6 +28,10 @@ pub(super) struct Threads {
 }
 
 impl Threads {
+    pub(super) fn all() -> Self {
+        Self::with_prefix("")
+    }
+
     pub(super) fn with_prefix(prefix: &str) -> Self {
         let query = ThreadQuery {
             prefix: prefix.to_owned(),
@@ -43,24 +49,18 @@ impl Threads {
         Self {
             page: [thread_id].into(),
             last_page: true,
-            ..Self::with_prefix("")
+            ..Self::all()
         }
     }
 
     /// The next threads, which are none only at the end.
     pub(super) fn ahead(&mut self, session: &mut Session) -> Result<&[String]> {
         if self.page.is_empty() && !self.last_page {
-            self.page = session
-                .snapshot(|session| threads::ids(session, &self.query))?
-                .into();
+            self.page = by_index(session, |session| threads::ids(session, &self.query))?.into();
             self.last_page = self.page.len() < THREAD_PAGE;
             self.query.after = self.page.back().cloned();
         }
         Ok(self.page.make_contiguous())
-    }
-
-    pub(super) fn current(&mut self, session: &mut Session) -> Result<Option<String>> {
-        Ok(self.ahead(session)?.first().cloned())
     }
 
     pub(super) fn advance(&mut self, count: usize) {
@@ -68,62 +68,89 @@ impl Threads {
     }
 }
 
-/// The checkpoints of one thread for which a condition holds, a few at a time.
-pub(super) struct Groups {
-    condition: String,
-    page: VecDeque<String>,
-    /// The greatest id of the previous page.
-    after: Option<String>,
-    last_page: bool,
-    size: usize,
+/// Work to be done on every thread.
+pub(super) trait Chore {
+    /// How far the work on a long thread has got.
+    type Cursor: Default;
+
+    /// All the work on some short threads, in one transaction. It must not wait long for one
+    /// thread's lock, since it holds the others'. If the server refuses it, each of the threads is
+    /// treated as long.
+    fn short(&mut self, session: &mut Session, thread_ids: &[String]) -> Result<()>;
+
+    /// One bounded step of the work on a long thread.
+    fn long(
+        &mut self,
+        session: &mut Session,
+        thread_id: &str,
+        cursor: &mut Self::Cursor,
+    ) -> Result<ControlFlow<()>>;
 }
 
-impl Groups {
-    pub(super) fn new(condition: &str) -> Self {
+/// Takes a chore through the threads.
+pub(super) struct Walk<C: Chore> {
+    pub(super) chore: C,
+    threads: Threads,
+    /// The bytes of each thread ahead, as far as they were counted.
+    weights: VecDeque<u64>,
+    cursor: C::Cursor,
+}
+
+impl<C: Chore> Walk<C> {
+    pub(super) fn new(threads: Threads, chore: C) -> Self {
         Self {
-            condition: condition.to_owned(),
-            page: VecDeque::new(),
-            after: None,
-            last_page: false,
-            size: 1,
+            chore,
+            threads,
+            weights: VecDeque::new(),
+            cursor: C::Cursor::default(),
         }
     }
 
-    /// The ids of the next group, which are none only at the end. A page is in order of saving, so
-    /// that neighbours share their values.
-    pub(super) fn ahead(&mut self, session: &mut Session, thread_id: &str) -> Result<&[String]> {
-        if self.page.is_empty() && !self.last_page {
-            let sql = format!(
-                "SELECT checkpoint_id, max(checkpoint_id) OVER () FROM (
-                    SELECT checkpoint_id, save_seq, timestamp_ms, step FROM neograph_checkpoints
-                    WHERE thread_id = $1 AND ($2 IS NULL OR checkpoint_id > $2) AND {}
-                    ORDER BY checkpoint_id LIMIT {ID_PAGE}
-                ) AS page ORDER BY {OLDEST_FIRST}",
-                self.condition
-            );
-            let rows =
-                session.read(&sql, &[(&thread_id, Type::TEXT), (&self.after, Type::TEXT)])?;
-            self.page = rows.iter().map(|row| row.get(0)).collect();
-            self.after = rows.first().map(|row| row.get(1));
-            self.last_page = rows.len() < ID_PAGE;
+    pub(super) fn step(&mut self, session: &mut Session) -> Result<ControlFlow<()>> {
+        let ids = self.threads.ahead(session)?;
+        if ids.is_empty() {
+            return Ok(Break(()));
         }
-        let size = self.size.min(self.page.len());
-        Ok(&self.page.make_contiguous()[..size])
-    }
-
-    /// Moves past the group, which held `bytes` of JSON, and sizes the next to match.
-    pub(super) fn advance(&mut self, bytes: usize) {
-        let size = self.size.min(self.page.len());
-        self.page.drain(..size);
-        self.size = (size * GROUP_BYTES / bytes.max(1)).clamp(1, GROUP_SIZE.min(size * 16));
+        if self.weights.is_empty() {
+            let weigh =
+                |session: &mut Session| threads::summaries(session, ids, Some(WEIGHED_ROWS));
+            self.weights = by_index(session, weigh)?
+                .iter()
+                .map(|thread| thread.bytes)
+                .collect();
+            return Ok(Continue(()));
+        }
+        let done = match fitting(self.weights.iter().copied(), BATCH_BYTES) {
+            0 => {
+                let flow = self.chore.long(session, &ids[0], &mut self.cursor);
+                let flow =
+                    flow.map_err(|error| error.context(format_args!("thread {:?}", ids[0])))?;
+                usize::from(flow.is_break())
+            }
+            short => match self.chore.short(session, &ids[..short]) {
+                Err(error) if error.kind() == ErrorKind::Database => {
+                    self.weights
+                        .range_mut(..short)
+                        .for_each(|weight| *weight = u64::MAX);
+                    0
+                }
+                result => result.map(|()| short)?,
+            },
+        };
+        if done > 0 {
+            self.cursor = C::Cursor::default();
+            self.weights.drain(..done);
+            self.threads.advance(done);
+        }
+        Ok(Continue(()))
     }
 }
 
-/// Those of the checkpoints `ids` that the thread still has, last saved first.
-pub(super) fn load(session: &mut Session, thread_id: &str, ids: &[String]) -> Result<Checkpoints> {
-    let rows = Query::Group.run(
-        session,
-        &[(&thread_id, Type::TEXT), (&ids, Type::TEXT_ARRAY)],
-    )?;
-    Ok(Checkpoints::new(session, rows))
+/// How many of the leading threads fit in one batch of at most `bytes`.
+pub(super) fn fitting(weights: impl Iterator<Item = u64>, bytes: u64) -> usize {
+    let left = weights.scan(bytes, |left, weight| {
+        *left = left.checked_sub(weight)?;
+        Some(())
+    });
+    left.take(BATCH_THREADS).count()
 }

@@ -4,6 +4,7 @@
 //! pooler. On tables that are not migrated, and so hold no tails, the same queries go as text.
 
 use postgres::Row;
+use postgres::types::Type;
 
 use super::Session;
 use super::session::Param;
@@ -11,7 +12,6 @@ use crate::Result;
 
 /// Last saved first. Rows from before the migration have no number, and keep their old order.
 const NEWEST_FIRST: &str = "save_seq DESC NULLS LAST, timestamp_ms DESC, step DESC";
-pub(crate) const OLDEST_FIRST: &str = "save_seq NULLS FIRST, timestamp_ms, step";
 
 const VALUES: &str = include_str!("sql/load_values.sql");
 const WRITES: &str = include_str!("sql/get_writes.sql");
@@ -117,11 +117,31 @@ SET enable_sort = {sort} SET jit = off AS $$
         )
     }
 
+    fn call(self) -> String {
+        let (name, _, arguments) = self.function();
+        ["SELECT * FROM ", name, arguments].concat()
+    }
+
     pub(crate) fn run(self, session: &mut Session, params: &[Param]) -> Result<Vec<Row>> {
         if let Some(schema) = session.unmigrated()? {
             return session.query(&schema.pad(&self.text()), params);
         }
-        let (name, _, arguments) = self.function();
-        session.call(&["SELECT * FROM ", name, arguments].concat(), params)
+        session.call(&self.call(), params)
+    }
+}
+
+/// Loads all the checkpoints of several threads. Each row ends with its thread's index, `owner`.
+pub(crate) fn list_each(session: &mut Session, thread_ids: &[String]) -> Result<Vec<Row>> {
+    let each = |list: &str| {
+        let list = list.replace("$1", "asked.id").replace("$2", "NULL");
+        format!(
+            "SELECT own.*, asked.place - 1 AS owner
+            FROM unnest($1) WITH ORDINALITY AS asked (id, place), LATERAL ({list}) AS own"
+        )
+    };
+    let params = [(&thread_ids as _, Type::TEXT_ARRAY)];
+    match session.unmigrated()? {
+        Some(schema) => session.query(&schema.pad(&each(&Query::List.text())), &params),
+        None => session.call(&each(&Query::List.call()), &params),
     }
 }

@@ -26,46 +26,35 @@ BEGIN
 END
 $$;
 
--- Looks at the value rows from a key onwards, and deletes those that no checkpoint names; the
--- trigger on the table rebases what extended them. Returns the key to go on from, as a channel and
--- a version, or NULL at the end.
-CREATE OR REPLACE FUNCTION neograph_pg_sweep_v1(
-    thread text, from_channel text, from_version bigint, batch integer
-) RETURNS text[]
+-- Deletes value rows that no checkpoint names; the trigger on the table rebases what extended them.
+-- Returns whether there may be more.
+CREATE OR REPLACE FUNCTION neograph_pg_sweep_v1(thread text, batch integer) RETURNS boolean
 LANGUAGE plpgsql
 SET plan_cache_mode = force_generic_plan SET enable_seqscan = off SET jit = off AS $$
 DECLARE
-    -- Each batch reads all of the thread's checkpoints, so it looks at no fewer rows than that.
-    size bigint := greatest(
-        batch, (SELECT count(*) FROM neograph_checkpoints AS c WHERE c.thread_id = thread)
+    -- Grouped, because a join could be planned as a loop over both sides. In the order of the
+    -- tails' places, so that a batch cuts few chains.
+    unnamed tid[] := ARRAY(
+        SELECT max(k.address) FROM (
+            SELECT b.channel COLLATE "C", b.version::text COLLATE "C", b.ctid, b.ngpg_place
+            FROM neograph_checkpoint_blobs AS b WHERE b.thread_id = thread
+            UNION ALL
+            SELECT named.key, named.value, NULL, NULL
+            FROM neograph_checkpoints AS c, jsonb_each_text(c.channel_versions) AS named
+            WHERE c.thread_id = thread
+        ) AS k (channel, version, address, place)
+        GROUP BY k.channel, k.version HAVING bool_and(k.address IS NOT NULL)
+        ORDER BY max(k.place), 1
     );
-    unnamed tid[];
-    next_key text[];
+    -- Finding them read the whole thread. With batches of one size, the time for a long thread
+    -- would grow with the square of its length.
+    size integer := greatest(batch, cardinality(unnamed) / 4);
 BEGIN
-    WITH seen AS MATERIALIZED (
-        SELECT b.ctid AS place, b.channel, b.version FROM neograph_checkpoint_blobs AS b
-        WHERE b.thread_id = thread AND (b.channel, b.version) >= (from_channel, from_version)
-        ORDER BY b.channel, b.version LIMIT size + 1
-    )
-    SELECT
-        ARRAY(
-            SELECT max(k.place::text)::tid FROM (
-                SELECT seen.channel, seen.version::text, seen.place FROM seen
-                UNION ALL
-                SELECT named.key, named.value, NULL
-                FROM neograph_checkpoints AS c, jsonb_each_text(c.channel_versions) AS named
-                WHERE c.thread_id = thread
-            ) AS k
-            GROUP BY k.channel, k.version HAVING bool_and(k.place IS NOT NULL)
-        ),
-        (SELECT ARRAY[seen.channel, seen.version::text] FROM seen OFFSET size)
-    INTO unnamed, next_key;
-
     IF cardinality(unnamed) > 0 THEN
-        -- In a table that users have partitioned, a place alone does not identify a row.
+        -- In a table that users have partitioned, an address alone does not identify a row.
         DELETE FROM neograph_checkpoint_blobs AS b
-        WHERE b.ctid = ANY (unnamed) AND b.thread_id IS NOT DISTINCT FROM thread;
+        WHERE b.ctid = ANY (unnamed[:size]) AND b.thread_id IS NOT DISTINCT FROM thread;
     END IF;
-    RETURN next_key;
+    RETURN cardinality(unnamed) > size;
 END
 $$;

@@ -1,11 +1,14 @@
 -- Up to $3 checkpoints of the thread $1 whose metadata contains $2, last saved first. Numbered rows
 -- are taken below $4; rows from before the migration, which follow them, below ($5, $6, $7).
+-- NeoGraph 0.16 may have wrapped the metadata in an envelope under the key $8.
 WITH matching AS NOT MATERIALIZED (
     SELECT * FROM neograph_checkpoints
-    WHERE thread_id = $1 AND ($2 IS NULL OR metadata @> $2::jsonb)
+    WHERE
+        thread_id = $1
+        AND ($2 IS NULL OR coalesce(CASE WHEN ngpg_shape IS NULL THEN metadata -> $8 -> 'metadata' END, metadata) @> $2::jsonb)
 ),
 
-page AS MATERIALIZED (
+picked AS (
     (
         SELECT * FROM matching
         WHERE save_seq < $4
@@ -15,23 +18,56 @@ page AS MATERIALIZED (
     UNION ALL
     (
         SELECT * FROM matching
-        WHERE
-            save_seq IS NULL AND ($7 IS NULL OR (timestamp_ms, step, checkpoint_id) < ($5, $6, $7))
+        WHERE save_seq IS NULL AND ($7 IS NULL OR (timestamp_ms, step, checkpoint_id) < ($5, $6, $7))
         ORDER BY save_seq DESC NULLS LAST, timestamp_ms DESC, step DESC, checkpoint_id DESC
         LIMIT $3
     )
     LIMIT $3
 ),
 
+page AS MATERIALIZED (
+    SELECT
+        picked.*,
+        parent.channel_versions AS parent_versions,
+        parent.save_seq AS parent_seq,
+        parent.timestamp_ms AS parent_ms
+    FROM picked
+    LEFT JOIN LATERAL (
+        SELECT
+            p.channel_versions,
+            p.save_seq,
+            p.timestamp_ms
+        FROM neograph_checkpoints AS p
+        WHERE p.thread_id = $1 AND p.checkpoint_id = picked.parent_id
+        OFFSET 0
+    ) AS parent ON TRUE
+),
+
+-- No index finds a parent's children. The earlier ones were saved between the parent and the page,
+-- so only that stretch is searched: by number, and by time among the rows that have none.
+stretch AS MATERIALIZED (
+    SELECT
+        min(least(save_seq, coalesce(parent_seq, 0))) AS first_seq,
+        max(save_seq) AS last_seq,
+        min(least(timestamp_ms, coalesce(parent_ms, 0))) FILTER (WHERE save_seq IS NULL OR parent_seq IS NULL) AS first_ms,
+        max(CASE WHEN save_seq IS NULL THEN timestamp_ms ELSE 9223372036854775807 END) AS last_ms
+    FROM page
+    WHERE parent_id <> ''
+),
+
 first_children AS MATERIALIZED (
     SELECT DISTINCT ON (c.parent_id) c.checkpoint_id
-    FROM neograph_checkpoints AS c
-    WHERE
-        c.thread_id = $1 AND c.parent_id IN (
-            SELECT page.parent_id FROM page
-            WHERE page.parent_id <> ''
-        )
-    ORDER BY c.parent_id, c.save_seq NULLS FIRST, c.timestamp_ms, c.step
+    FROM stretch, LATERAL (
+        SELECT n.checkpoint_id, n.parent_id, n.save_seq, n.timestamp_ms, n.step FROM neograph_checkpoints AS n
+        WHERE n.thread_id = $1 AND n.save_seq BETWEEN stretch.first_seq AND stretch.last_seq
+        UNION ALL
+        SELECT u.checkpoint_id, u.parent_id, u.save_seq, u.timestamp_ms, u.step FROM neograph_checkpoints AS u
+        WHERE u.thread_id = $1 AND u.save_seq IS NULL AND u.timestamp_ms BETWEEN stretch.first_ms AND stretch.last_ms
+        OFFSET 0
+    ) AS c
+    -- Under IS TRUE, this is a lookup in a hash table whatever the planner expects of the sizes.
+    WHERE (c.parent_id IN (SELECT page.parent_id FROM page)) IS TRUE
+    ORDER BY c.parent_id, c.save_seq NULLS FIRST, c.timestamp_ms, c.step, c.checkpoint_id
 )
 
 SELECT
@@ -46,18 +82,10 @@ SELECT
     page.timestamp_ms,
     array(
         SELECT named.key FROM jsonb_each(page.channel_versions) AS named
-        WHERE named.value IS DISTINCT FROM parent.channel_versions -> named.key
+        WHERE named.value IS DISTINCT FROM page.parent_versions -> named.key
         ORDER BY named.key COLLATE "C"
     ) AS changed_channels,
     page.parent_id <> ''
-    AND page.checkpoint_id NOT IN (
-        SELECT first_children.checkpoint_id FROM first_children
-    ) AS starts_branch
+    AND page.checkpoint_id NOT IN (SELECT first_children.checkpoint_id FROM first_children) AS starts_branch
 FROM page
-LEFT JOIN LATERAL (
-    SELECT p.channel_versions FROM neograph_checkpoints AS p
-    WHERE p.thread_id = $1 AND p.checkpoint_id = page.parent_id
-    OFFSET 0
-) AS parent ON TRUE
-ORDER BY
-    page.save_seq DESC NULLS LAST, page.timestamp_ms DESC, page.step DESC, page.checkpoint_id DESC
+ORDER BY page.save_seq DESC NULLS LAST, page.timestamp_ms DESC, page.step DESC, page.checkpoint_id DESC

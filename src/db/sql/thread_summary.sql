@@ -1,51 +1,74 @@
--- One row for each thread in $1, in that order. Sizes are as stored, after compression, with 64
--- bytes for each row's header and numbers.
+-- One row for each thread in $1, in that order. The count and the size take in at most $2 rows of
+-- each table, or all if that is NULL. Sizes are as stored, after compression, with 64 bytes for
+-- each row's header and numbers.
 SELECT
     t.thread_id,
     c.checkpoints,
-    coalesce(greatest(c.active, w.active), 0) AS last_activity,
-    -- Editing the state of a paused run leaves it paused.
-    coalesce((
-        SELECT latest.interrupt_phase ~ '(before|after|node_interrupt)$'
-        FROM neograph_checkpoints AS latest
-        WHERE latest.thread_id = t.thread_id AND latest.interrupt_phase !~ 'updated$'
-        ORDER BY latest.save_seq DESC NULLS LAST, latest.timestamp_ms DESC, latest.step DESC
-        LIMIT 1
-    ), FALSE) AS interrupted,
-    (coalesce(c.bytes, 0) + coalesce(w.bytes, 0) + coalesce((
-        SELECT
-            sum(
-                64 + pg_column_size(b.blob_data) + coalesce(pg_column_size(b.blob_text), 0)
-                + coalesce(pg_column_size(b.ngpg_tail), 0)
-            )
-        FROM neograph_checkpoint_blobs AS b
-        WHERE b.thread_id = t.thread_id
-    ), 0))::bigint AS bytes
-FROM
-    unnest($1) WITH ORDINALITY AS t (thread_id, place),
-    LATERAL (
-        SELECT
-            count(*) AS checkpoints,
-            max(coalesce((date_part('epoch', r.ngpg_saved_at) * 1000)::bigint, r.timestamp_ms))
-                AS active,
-            sum(
-                64 + pg_column_size(r.channel_versions) + pg_column_size(r.metadata)
-                + coalesce(pg_column_size(r.metadata_text), 0)
-                + coalesce(pg_column_size(r.ngpg_shape), 0)
-            ) AS bytes
-        FROM neograph_checkpoints AS r
-        WHERE r.thread_id = t.thread_id
-    ) AS c,
-    LATERAL (
-        SELECT
-            max(coalesce((date_part('epoch', r.ngpg_saved_at) * 1000)::bigint, r.timestamp_ms))
-                AS active,
-            sum(
-                64 + pg_column_size(r.writes_json) + pg_column_size(r.sends_json)
-                + coalesce(pg_column_size(r.ngpg_writes), 0)
-                + coalesce(pg_column_size(r.ngpg_sends), 0)
-            ) AS bytes
+    coalesce(greatest(latest.active, (
+        SELECT max(coalesce((date_part('epoch', r.ngpg_saved_at) * 1000)::bigint, r.timestamp_ms))
         FROM neograph_checkpoint_writes AS r
         WHERE r.thread_id = t.thread_id
-    ) AS w
+    )), 0) AS last_activity,
+    -- Editing the state of a paused run leaves it paused. Where pruning has left only edits, a run
+    -- that has nodes to go counts as paused.
+    CASE
+        WHEN latest.interrupt_phase LIKE '%updated'
+            THEN coalesce((
+                SELECT r.interrupt_phase NOT LIKE '%completed'
+                FROM neograph_checkpoints AS r
+                WHERE r.thread_id = t.thread_id AND r.interrupt_phase NOT LIKE '%updated'
+                ORDER BY r.save_seq DESC NULLS LAST, r.timestamp_ms DESC, r.step DESC
+                LIMIT 1
+            ), NOT latest.next_nodes <@ '["__end__"]')
+        ELSE coalesce(latest.interrupt_phase NOT LIKE '%completed', FALSE)
+    END AS interrupted,
+    (coalesce(c.bytes, 0) + coalesce(b.bytes, 0) + coalesce(w.bytes, 0))::bigint AS bytes
+FROM unnest($1) WITH ORDINALITY AS t (thread_id, place)
+LEFT JOIN LATERAL (
+    SELECT
+        r.interrupt_phase,
+        r.next_nodes,
+        coalesce((date_part('epoch', r.ngpg_saved_at) * 1000)::bigint, r.timestamp_ms) AS active
+    FROM neograph_checkpoints AS r
+    WHERE r.thread_id = t.thread_id
+    ORDER BY r.save_seq DESC NULLS LAST, r.timestamp_ms DESC, r.step DESC
+    LIMIT 1
+) AS latest ON TRUE
+CROSS JOIN LATERAL (
+    SELECT
+        count(*) AS checkpoints,
+        sum(sizes.bytes) AS bytes
+    FROM (
+        SELECT
+            64 + pg_column_size(r.channel_versions) + pg_column_size(r.metadata)
+            + coalesce(pg_column_size(r.metadata_text), 0)
+            + coalesce(pg_column_size(r.ngpg_shape), 0) AS bytes
+        FROM neograph_checkpoints AS r
+        WHERE r.thread_id = t.thread_id
+        LIMIT $2
+    ) AS sizes
+) AS c
+CROSS JOIN LATERAL (
+    SELECT sum(sizes.bytes) AS bytes
+    FROM (
+        SELECT
+            64 + pg_column_size(r.blob_data) + coalesce(pg_column_size(r.blob_text), 0)
+            + coalesce(pg_column_size(r.ngpg_tail), 0) AS bytes
+        FROM neograph_checkpoint_blobs AS r
+        WHERE r.thread_id = t.thread_id
+        LIMIT $2
+    ) AS sizes
+) AS b
+CROSS JOIN LATERAL (
+    SELECT sum(sizes.bytes) AS bytes
+    FROM (
+        SELECT
+            64 + pg_column_size(r.writes_json) + pg_column_size(r.sends_json)
+            + coalesce(pg_column_size(r.ngpg_writes), 0)
+            + coalesce(pg_column_size(r.ngpg_sends), 0) AS bytes
+        FROM neograph_checkpoint_writes AS r
+        WHERE r.thread_id = t.thread_id
+        LIMIT $2
+    ) AS sizes
+) AS w
 ORDER BY t.place
