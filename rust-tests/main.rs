@@ -1,5 +1,7 @@
 //! Every Rust test, in one binary so that it links once.
 
+#[cfg(feature = "cli")]
+mod cli;
 mod connect;
 mod maintenance;
 mod migration;
