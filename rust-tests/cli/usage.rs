@@ -27,7 +27,8 @@ fn run(args: &[&str]) -> Ran {
 fn every_command_has_examples_and_completes_in_bash() {
     let script = run(&["completions", "bash"]).out;
     let complete = r#"eval "$1"; COMP_WORDS=(neograph-pg ''); COMP_CWORD=1
-        $(complete -p neograph-pg | grep -o ' _[^ ]*') neograph-pg '' neograph-pg; echo "${COMPREPLY[*]}""#;
+        $(complete -p neograph-pg | grep -o ' _[^ ]*') neograph-pg '' neograph-pg
+        echo "${COMPREPLY[*]}""#;
     let offered = Ran::of(Command::new("bash").args(["-c", complete, "bash", &script]));
     for command in COMMANDS {
         let help = run(&[command, "--help"]);

@@ -167,7 +167,8 @@ fn branches_are_found_across_pages_the_migration_and_pruning() {
         original::create_tables(&database, Release::V0_12);
         for (time, (id, parent)) in tree[..old].iter().enumerate() {
             database.execute(&format!(
-                "INSERT INTO neograph_checkpoints (thread_id, checkpoint_id, parent_id, timestamp_ms)
+                "INSERT INTO neograph_checkpoints
+                    (thread_id, checkpoint_id, parent_id, timestamp_ms)
                 VALUES ('t', '{id}', '{parent}', {time})"
             ));
         }
@@ -224,7 +225,8 @@ fn history_filters_on_metadata_and_gives_it_back_exactly() {
         }),
     );
     database.execute(
-        r#"INSERT INTO neograph_checkpoints (thread_id, checkpoint_id, metadata) VALUES ('t', 'wrapped',
+        r#"INSERT INTO neograph_checkpoints (thread_id, checkpoint_id, metadata) VALUES
+        ('t', 'wrapped',
         '{"_neograph_provider_checkpoint":{"state":{"k":1},"metadata":{"odd":true}}}')"#,
     );
     let odd = HistoryQuery {

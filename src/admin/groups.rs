@@ -83,8 +83,7 @@ impl Groups {
     fn fetch(&self, session: &mut Session, thread_id: &str, condition: &str) -> Result<Vec<Row>> {
         let sql = format!(
             "WITH matching AS NOT MATERIALIZED (
-                SELECT save_seq, timestamp_ms, step, checkpoint_id FROM neograph_checkpoints
-                WHERE thread_id = $1 AND {condition}
+                SELECT * FROM neograph_checkpoints WHERE thread_id = $1 AND {condition}
             ) {}",
             include_str!("../db/sql/oldest_first.sql")
         );

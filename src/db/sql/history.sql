@@ -5,7 +5,9 @@ WITH matching AS NOT MATERIALIZED (
     SELECT * FROM neograph_checkpoints
     WHERE
         thread_id = $1
-        AND ($2 IS NULL OR coalesce(CASE WHEN ngpg_shape IS NULL THEN metadata -> $8 -> 'metadata' END, metadata) @> $2::jsonb)
+        AND ($2 IS NULL OR coalesce(
+            CASE WHEN ngpg_shape IS NULL THEN metadata -> $8 -> 'metadata' END, metadata
+        ) @> $2::jsonb)
 ),
 
 picked AS (
@@ -18,7 +20,8 @@ picked AS (
     UNION ALL
     (
         SELECT * FROM matching
-        WHERE save_seq IS NULL AND ($7 IS NULL OR (timestamp_ms, step, checkpoint_id) < ($5, $6, $7))
+        WHERE
+            save_seq IS NULL AND ($7 IS NULL OR (timestamp_ms, step, checkpoint_id) < ($5, $6, $7))
         ORDER BY save_seq DESC NULLS LAST, timestamp_ms DESC, step DESC, checkpoint_id DESC
         LIMIT $3
     )
@@ -49,22 +52,31 @@ stretch AS MATERIALIZED (
     SELECT
         min(least(save_seq, coalesce(parent_seq, 0))) AS first_seq,
         max(save_seq) AS last_seq,
-        min(least(timestamp_ms, coalesce(parent_ms, 0))) FILTER (WHERE save_seq IS NULL OR parent_seq IS NULL) AS first_ms,
+        min(least(timestamp_ms, coalesce(parent_ms, 0))) FILTER (
+            WHERE save_seq IS NULL OR parent_seq IS NULL
+        ) AS first_ms,
         max(CASE WHEN save_seq IS NULL THEN timestamp_ms ELSE 9223372036854775807 END) AS last_ms
     FROM page
     WHERE parent_id <> ''
 ),
 
+nearby AS (
+    SELECT n.* FROM neograph_checkpoints AS n
+    WHERE
+        n.thread_id = $1
+        AND n.save_seq >= (SELECT stretch.first_seq FROM stretch)
+        AND n.save_seq <= (SELECT stretch.last_seq FROM stretch)
+    UNION ALL
+    SELECT u.* FROM neograph_checkpoints AS u
+    WHERE
+        u.thread_id = $1 AND u.save_seq IS NULL
+        AND u.timestamp_ms >= (SELECT stretch.first_ms FROM stretch)
+        AND u.timestamp_ms <= (SELECT stretch.last_ms FROM stretch)
+),
+
 first_children AS MATERIALIZED (
     SELECT DISTINCT ON (c.parent_id) c.checkpoint_id
-    FROM stretch, LATERAL (
-        SELECT n.checkpoint_id, n.parent_id, n.save_seq, n.timestamp_ms, n.step FROM neograph_checkpoints AS n
-        WHERE n.thread_id = $1 AND n.save_seq BETWEEN stretch.first_seq AND stretch.last_seq
-        UNION ALL
-        SELECT u.checkpoint_id, u.parent_id, u.save_seq, u.timestamp_ms, u.step FROM neograph_checkpoints AS u
-        WHERE u.thread_id = $1 AND u.save_seq IS NULL AND u.timestamp_ms BETWEEN stretch.first_ms AND stretch.last_ms
-        OFFSET 0
-    ) AS c
+    FROM nearby AS c
     -- Under IS TRUE, this is a lookup in a hash table whatever the planner expects of the sizes.
     WHERE (c.parent_id IN (SELECT page.parent_id FROM page)) IS TRUE
     ORDER BY c.parent_id, c.save_seq NULLS FIRST, c.timestamp_ms, c.step, c.checkpoint_id
@@ -86,6 +98,8 @@ SELECT
         ORDER BY named.key COLLATE "C"
     ) AS changed_channels,
     page.parent_id <> ''
-    AND page.checkpoint_id NOT IN (SELECT first_children.checkpoint_id FROM first_children) AS starts_branch
+    AND page.checkpoint_id NOT IN (SELECT first_children.checkpoint_id FROM first_children
+    ) AS starts_branch
 FROM page
-ORDER BY page.save_seq DESC NULLS LAST, page.timestamp_ms DESC, page.step DESC, page.checkpoint_id DESC
+ORDER BY
+    page.save_seq DESC NULLS LAST, page.timestamp_ms DESC, page.step DESC, page.checkpoint_id DESC

@@ -1,14 +1,27 @@
--- Follows a definition of `matching`, some checkpoints of one thread. Gives the keys of the first $2
--- that were saved after the one numbered $3, or after the unnumbered one at ($4, $5, $6).
+-- Follows a definition of `matching`, some checkpoints of one thread. Gives the keys of the first
+-- $2 that were saved after the one numbered $3, or after the unnumbered one at ($4, $5, $6).
 (
-    SELECT * FROM matching
-    WHERE $3 IS NULL AND save_seq IS NULL AND ($6 IS NULL OR (timestamp_ms, step, checkpoint_id) > ($4, $5, $6))
+    SELECT
+        save_seq,
+        timestamp_ms,
+        step,
+        checkpoint_id
+    FROM matching
+    WHERE
+        $3 IS NULL
+        AND save_seq IS NULL
+        AND ($6 IS NULL OR (timestamp_ms, step, checkpoint_id) > ($4, $5, $6))
     ORDER BY save_seq NULLS FIRST, timestamp_ms, step, checkpoint_id
     LIMIT $2
 )
 UNION ALL
 (
-    SELECT * FROM matching
+    SELECT
+        save_seq,
+        timestamp_ms,
+        step,
+        checkpoint_id
+    FROM matching
     WHERE save_seq > coalesce($3, 0)
     ORDER BY save_seq NULLS FIRST
     LIMIT $2

@@ -3,7 +3,7 @@
 -- each row's header and numbers.
 SELECT
     t.thread_id,
-    c.checkpoints,
+    total.checkpoints,
     coalesce(greatest(latest.active, (
         SELECT max(coalesce((date_part('epoch', r.ngpg_saved_at) * 1000)::bigint, r.timestamp_ms))
         FROM neograph_checkpoint_writes AS r
@@ -22,9 +22,9 @@ SELECT
             ), NOT latest.next_nodes <@ '["__end__"]')
         ELSE coalesce(latest.interrupt_phase NOT LIKE '%completed', FALSE)
     END AS interrupted,
-    (coalesce(c.bytes, 0) + coalesce(b.bytes, 0) + coalesce(w.bytes, 0))::bigint AS bytes
+    total.bytes
 FROM unnest($1) WITH ORDINALITY AS t (thread_id, place)
-LEFT JOIN LATERAL (
+LEFT JOIN LATERAL (  -- noqa: ST05
     SELECT
         r.interrupt_phase,
         r.next_nodes,
@@ -34,41 +34,44 @@ LEFT JOIN LATERAL (
     ORDER BY r.save_seq DESC NULLS LAST, r.timestamp_ms DESC, r.step DESC
     LIMIT 1
 ) AS latest ON TRUE
-CROSS JOIN LATERAL (
+LEFT JOIN LATERAL (  -- noqa: ST05
+    WITH sizes AS (
+        (
+            SELECT
+                TRUE AS is_checkpoint,
+                pg_column_size(r.channel_versions)::bigint + pg_column_size(r.metadata)
+                + coalesce(pg_column_size(r.metadata_text), 0)
+                + coalesce(pg_column_size(r.ngpg_shape), 0) AS bytes
+            FROM neograph_checkpoints AS r
+            WHERE r.thread_id = t.thread_id
+            LIMIT $2
+        )
+        UNION ALL
+        (
+            SELECT
+                FALSE AS is_checkpoint,
+                pg_column_size(r.blob_data)::bigint + coalesce(pg_column_size(r.blob_text), 0)
+                + coalesce(pg_column_size(r.ngpg_tail), 0) AS bytes
+            FROM neograph_checkpoint_blobs AS r
+            WHERE r.thread_id = t.thread_id
+            LIMIT $2
+        )
+        UNION ALL
+        (
+            SELECT
+                FALSE AS is_checkpoint,
+                pg_column_size(r.writes_json)::bigint + pg_column_size(r.sends_json)
+                + coalesce(pg_column_size(r.ngpg_writes), 0)
+                + coalesce(pg_column_size(r.ngpg_sends), 0) AS bytes
+            FROM neograph_checkpoint_writes AS r
+            WHERE r.thread_id = t.thread_id
+            LIMIT $2
+        )
+    )
+
     SELECT
-        count(*) AS checkpoints,
-        sum(sizes.bytes) AS bytes
-    FROM (
-        SELECT
-            64 + pg_column_size(r.channel_versions) + pg_column_size(r.metadata)
-            + coalesce(pg_column_size(r.metadata_text), 0)
-            + coalesce(pg_column_size(r.ngpg_shape), 0) AS bytes
-        FROM neograph_checkpoints AS r
-        WHERE r.thread_id = t.thread_id
-        LIMIT $2
-    ) AS sizes
-) AS c
-CROSS JOIN LATERAL (
-    SELECT sum(sizes.bytes) AS bytes
-    FROM (
-        SELECT
-            64 + pg_column_size(r.blob_data) + coalesce(pg_column_size(r.blob_text), 0)
-            + coalesce(pg_column_size(r.ngpg_tail), 0) AS bytes
-        FROM neograph_checkpoint_blobs AS r
-        WHERE r.thread_id = t.thread_id
-        LIMIT $2
-    ) AS sizes
-) AS b
-CROSS JOIN LATERAL (
-    SELECT sum(sizes.bytes) AS bytes
-    FROM (
-        SELECT
-            64 + pg_column_size(r.writes_json) + pg_column_size(r.sends_json)
-            + coalesce(pg_column_size(r.ngpg_writes), 0)
-            + coalesce(pg_column_size(r.ngpg_sends), 0) AS bytes
-        FROM neograph_checkpoint_writes AS r
-        WHERE r.thread_id = t.thread_id
-        LIMIT $2
-    ) AS sizes
-) AS w
+        count(*) FILTER (WHERE sizes.is_checkpoint) AS checkpoints,
+        coalesce(sum(64 + sizes.bytes), 0)::bigint AS bytes
+    FROM sizes
+) AS total ON TRUE
 ORDER BY t.place
