@@ -2,7 +2,7 @@
 
 use neograph_pg::{Checkpoint, ErrorKind, HistoryEntry, HistoryQuery, Phase, Store, ThreadQuery};
 
-use super::{prune, step, thread_ids};
+use super::{prune, step};
 use crate::support::database::Database;
 use crate::support::original::{self, Release};
 use crate::support::records::{chat, checkpoint, json, list, pending_write, save_all};
@@ -56,9 +56,20 @@ fn threads_page_by_prefix_in_any_collation() {
     for collation in [r#""C""#, "dictionary"] {
         let database = Database::new();
         original::create_tables(&database, Release::V0_12);
-        // Like most systems' en_US, it interleaves the cases and looks at punctuation last.
-        database
-            .execute("CREATE COLLATION dictionary (provider = icu, locale = 'en-u-ka-shifted')");
+        // Like most systems' en_US, it interleaves the cases and looks at punctuation last. A server
+        // built without ICU gets one of its system's, which no more lets a prefix use the index.
+        database.execute(
+            "DO $$ BEGIN
+                CREATE COLLATION dictionary (provider = icu, locale = 'en-u-ka-shifted');
+                PERFORM 'a' < 'b' COLLATE dictionary;
+            EXCEPTION WHEN feature_not_supported THEN
+                EXECUTE format('CREATE COLLATION dictionary FROM %I', (
+                    SELECT max(collname) FROM pg_collation
+                    WHERE collprovider = 'c' AND collencoding = pg_char_to_encoding('UTF8')
+                        AND collcollate <> 'C'
+                ));
+            END $$",
+        );
         for table in ["checkpoints", "checkpoint_blobs", "checkpoint_writes"] {
             database.execute(&format!(
                 "ALTER TABLE neograph_{table} ALTER thread_id TYPE text COLLATE {collation}"
@@ -76,9 +87,15 @@ fn threads_page_by_prefix_in_any_collation() {
             .wait()
             .unwrap();
 
-        let ordered = thread_ids(&store);
-        assert_eq!(ordered.len(), all.len());
-        assert_eq!(ordered.is_sorted(), collation != "dictionary");
+        let sort = format!(
+            "SELECT array_agg(id ORDER BY id COLLATE {collation})
+            FROM unnest($1::text[]) AS id"
+        );
+        let ordered: Vec<String> = database
+            .client()
+            .query_one(&sort, &[&&all[..]])
+            .unwrap()
+            .get(0);
         for prefix in ["", "a", "a-", "a%", "a_", "a\\", "A", "é", "z"] {
             let mut expected = ordered.clone();
             expected.retain(|id| id.starts_with(prefix));
