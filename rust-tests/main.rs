@@ -3,6 +3,7 @@
 #[cfg(feature = "cli")]
 mod cli;
 mod connect;
+mod faults;
 mod maintenance;
 mod migration;
 mod storage;

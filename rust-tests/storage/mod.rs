@@ -2,4 +2,4 @@
 
 mod appends;
 mod exact;
-mod model;
+pub mod model;

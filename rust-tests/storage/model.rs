@@ -3,9 +3,9 @@
 use std::collections::HashMap;
 
 use fastrand::Rng;
-use neograph_pg::{Checkpoint, PendingWrite, PruneOptions, Storage, Store};
+use neograph_pg::{Access, Checkpoint, Options, PendingWrite, PruneOptions, Storage, Store};
 
-use crate::support::database::{BOTH_STORAGES, Database};
+use crate::support::database::{BOTH_STORAGES, Database, options};
 use crate::support::records::{checkpoint, latest, list, pending_write, words};
 
 #[derive(Default)]
@@ -170,34 +170,43 @@ fn check_mirrors(database: &Database, thread: &Thread) {
     }
 }
 
+/// Runs the operations through stores that reach `database` by `url`.
+pub fn check_against_model(database: &Database, url: &str, seed: u64) {
+    println!("seed {seed}");
+    let mut random = Rng::with_seed(seed);
+    let stores = [Storage::Compatible, Storage::Compatible, Storage::Compact]
+        .map(|storage| Store::open(url, options(storage)).unwrap());
+    let mut threads = ["one", "two"].map(|id| (id, Thread::default()));
+    let mut store = &stores[0];
+    for step in 0..400 {
+        if random.u8(..8) == 0 {
+            store = random.choice(&stores).unwrap();
+        }
+        let (thread_id, thread) = &mut threads[random.usize(..2)];
+        act(&mut random, store, thread_id, thread, format!("c{step}"));
+    }
+    store.convert(Storage::Compatible, drop).wait().unwrap();
+    let read_only = Options {
+        access: Access::ReadOnly,
+        ..options(Storage::Compatible)
+    };
+    let reader = Store::open(url, read_only).unwrap();
+    for (thread_id, thread) in &threads {
+        assert_eq!(list(&reader, thread_id), thread.checkpoints);
+        for (parent, writes) in &thread.writes {
+            assert_eq!(
+                &reader.get_writes(thread_id, parent).wait().unwrap(),
+                writes
+            );
+        }
+        check_mirrors(database, thread);
+    }
+}
+
 #[test]
 fn random_operations_agree_with_a_model() {
     for seed in 0..6 {
-        println!("seed {seed}");
-        let mut random = Rng::with_seed(seed);
         let database = Database::new();
-        let stores = [Storage::Compatible, Storage::Compatible, Storage::Compact]
-            .map(|storage| database.store_in(storage));
-        let mut threads = ["one", "two"].map(|id| (id, Thread::default()));
-        let mut store = &stores[0];
-        for step in 0..400 {
-            if random.u8(..8) == 0 {
-                store = random.choice(&stores).unwrap();
-            }
-            let (thread_id, thread) = &mut threads[random.usize(..2)];
-            act(&mut random, store, thread_id, thread, format!("c{step}"));
-        }
-        store.convert(Storage::Compatible, drop).wait().unwrap();
-        let reader = database.read_only_store();
-        for (thread_id, thread) in &threads {
-            assert_eq!(list(&reader, thread_id), thread.checkpoints);
-            for (parent, writes) in &thread.writes {
-                assert_eq!(
-                    &reader.get_writes(thread_id, parent).wait().unwrap(),
-                    writes
-                );
-            }
-            check_mirrors(&database, thread);
-        }
+        check_against_model(&database, &database.url(), seed);
     }
 }

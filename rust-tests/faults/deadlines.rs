@@ -1,0 +1,194 @@
+//! Servers and links that stop answering.
+//!
+//! No fault here ends by itself, so a call that returns at all was ended by its deadline.
+
+use std::net::TcpListener;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
+use std::time::Duration;
+
+use neograph_pg::{ErrorKind, Options, Store};
+use nix::sys::signal::{Signal, kill};
+use nix::unistd::Pid;
+
+use super::stage::*;
+use crate::support::cluster::{Cluster, wait_until};
+use crate::support::database::Database;
+use crate::support::process::{descriptors, isolated, status};
+use crate::support::proxy::{Proxy, Way};
+use crate::support::records::{latest, list};
+use crate::support::started::start;
+
+/// Stopped processes of a test's own server. Dropping it lets them go on.
+struct Frozen(Vec<Pid>);
+
+impl Frozen {
+    fn new(server: &Cluster) -> Self {
+        let backends = server.client().query(&format!("SELECT pid {OTHERS}"), &[]);
+        let backends = backends.unwrap().into_iter().map(|row| row.get(0));
+        let pids = backends.chain([postmaster(server).as_raw()]);
+        let stop = |&pid: &Pid| kill(pid, Signal::SIGSTOP).is_ok();
+        Self(pids.map(Pid::from_raw).filter(stop).collect())
+    }
+}
+
+impl Drop for Frozen {
+    fn drop(&mut self) {
+        for &pid in &self.0 {
+            let _ = kill(pid, Signal::SIGCONT);
+        }
+    }
+}
+
+#[test]
+fn the_default_deadline_is_thirty_seconds_and_cannot_be_turned_off() {
+    assert_eq!(Options::default().timeout, Duration::from_secs(30));
+    for timeout in [Duration::ZERO, Duration::MAX] {
+        let options = Options {
+            timeout,
+            ..sized(1)
+        };
+        fails(
+            Store::open(&Database::new().url(), options),
+            ErrorKind::InvalidInput,
+        );
+    }
+}
+
+#[test]
+fn opening_gives_up_on_a_listener_that_never_answers() {
+    let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+    let url = format!("postgresql://user@{}/db", listener.local_addr().unwrap());
+    let options = Options {
+        timeout: SHORT,
+        ..sized(8)
+    };
+    let error = fails(Store::open(&url, options), ErrorKind::Timeout);
+    assert!(error.to_string().contains("within 1s"), "{error}");
+}
+
+#[test]
+fn links_that_go_silent_while_idle_cost_one_deadline_between_them() {
+    let database = Database::new();
+    let proxy = Proxy::to(&database.url());
+    let store = open_impatient(proxy.url(), 3);
+    proxy.hold(Way::Request);
+    fails(start(store.load_latest("t")).result(), ErrorKind::Timeout);
+
+    // These take every connection, and none may go out on one of the silent ones.
+    let _lock = Lock::tables(&database);
+    proxy.take_traffic();
+    let loads = [(); 3].map(|()| start(store.load_latest("t")));
+    for load in loads {
+        fails(load.result(), ErrorKind::Timeout);
+    }
+    proxy.take_traffic();
+    drop(store);
+    proxy.release();
+    wait_until("the links drain", || proxy.connections() == 0);
+    // One load, and a goodbye of 5 bytes on each link.
+    let held = proxy.take_traffic().bytes[Way::Request as usize];
+    assert!(held < 200, "{held} bytes went into silent links");
+}
+
+#[test]
+fn a_link_that_goes_silent_in_mid_write_leaves_the_outcome_unknown() {
+    let database = Database::new();
+    let proxy = Proxy::to(&database.url());
+    let store = open_impatient(proxy.url(), 1);
+    proxy.hold(Way::Reply);
+    let error = fails(store.save(step("t", 1)).wait(), ErrorKind::OutcomeUnknown);
+    assert!(error.to_string().contains("within 1s"), "{error}");
+    in_time(|| store.save(step("t", 1)).wait());
+    assert_eq!(list(&database.store(), "t"), [step("t", 1)]);
+}
+
+#[test]
+fn a_frozen_server_holds_no_call_thread_or_descriptor() {
+    isolated(|| {
+        let (server, me) = (Cluster::start(), std::process::id());
+        let held = || (status(me, "Threads"), descriptors(me));
+        let before = held();
+        let store = open_impatient(&server.url(), 2);
+        let (opened, frozen) = (held(), Frozen::new(&server));
+        for _ in 0..2 {
+            let saves = start_saves(&store, ["a", "b", "c", "c"]);
+            let loads = [(); 20].map(|()| start(store.load_latest("t")));
+            for save in saves {
+                let kind = save.result().unwrap_err().kind();
+                assert!(matches!(
+                    kind,
+                    ErrorKind::Timeout | ErrorKind::OutcomeUnknown
+                ));
+            }
+            for load in loads {
+                fails(load.result(), ErrorKind::Timeout);
+            }
+            assert!(held().0 <= opened.0 && held().1 <= opened.1);
+        }
+        drop(frozen);
+        in_time(|| store.save(step("t", 1)).wait());
+
+        let _frozen = Frozen::new(&server);
+        let _load = start(store.load_latest("t"));
+        drop(store);
+        wait_until("the store's threads and descriptors go", || {
+            held() == before
+        });
+    });
+}
+
+#[test]
+fn calls_on_an_exhausted_pool_time_out_and_its_capacity_returns() {
+    let database = Database::new();
+    let store = open_impatient(&database.url(), 2);
+    let lock = Lock::tables(&database);
+    let loads = [(); 6].map(|()| start(store.load_latest("t")));
+    let errors = loads.map(|load| fails(load.result(), ErrorKind::Timeout).to_string());
+    assert!(errors[5].contains("within 1s"), "{errors:?}");
+    drop(lock);
+    let stats = store.stats();
+    assert_eq!((stats.connections_in_use, stats.calls_waiting), (0, 0));
+
+    let _lock = Lock::tables(&database);
+    let mut client = database.client();
+    let blocked = format!("SELECT {OTHERS} AND wait_event_type = 'Lock'");
+    wait_until("two calls run at once again", || {
+        drop(start(store.load_latest("t")));
+        client.query(&blocked, &[]).unwrap().len() >= 2
+    });
+}
+
+#[test]
+fn a_write_that_is_blocked_past_its_deadline_is_stopped_on_the_server() {
+    let database = Database::new();
+    let store = open_impatient(&database.url(), 1);
+    let lock = Lock::thread(&database, "t");
+    fails(store.save(step("t", 1)).wait(), ErrorKind::OutcomeUnknown);
+    in_time(|| store.load_latest("other").wait());
+    wait_for_sessions(&database, "state = 'active'", 0);
+    drop(lock);
+    assert_eq!(latest(&database.store(), "t"), None);
+}
+
+#[test]
+fn a_queue_that_an_outage_filled_drains_while_calls_keep_coming() {
+    let database = Database::new();
+    let proxy = Proxy::to(&database.url());
+    let store = open_impatient(proxy.url(), 1);
+    // Connecting takes longer than the gap between two calls.
+    proxy.delay(SHORT / 50);
+    proxy.hold_all();
+    let recovered = Arc::new(AtomicBool::new(false));
+    wait_until("a call succeeds", || {
+        for _ in 0..10 {
+            let recovered = Arc::clone(&recovered);
+            let note = move |result: Result<_, _>| drop(recovered.fetch_or(result.is_ok(), SeqCst));
+            store.load_latest("t").start(note);
+        }
+        if store.stats().errors > 0 {
+            proxy.release();
+        }
+        recovered.load(SeqCst)
+    });
+}

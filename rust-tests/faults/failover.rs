@@ -1,0 +1,111 @@
+//! A primary and its streaming replica, both named in the connection string.
+
+use neograph_pg::{ErrorKind, Store};
+use nix::sys::signal::{Signal, kill};
+
+use super::stage::*;
+use crate::support::cluster::{Cluster, wait_until};
+use crate::support::records::{chat, latest, list, save_all};
+use crate::support::started::start;
+
+/// A primary, its replica, and a store on both that has saved the first step of `t`.
+fn pair() -> (Cluster, Cluster, Store) {
+    let primary = Cluster::start();
+    let replica = primary.replica();
+    let ports = format!("{},{}", primary.port(), replica.port());
+    let store = open(
+        &format!("host=127.0.0.1,127.0.0.1 port={ports} user=postgres"),
+        2,
+    );
+    save_all(&store, [step("t", 1)]);
+    replica.catch_up_with(&primary);
+    (primary, replica, store)
+}
+
+#[track_caller]
+fn assert_next_save_reaches(store: &Store, server: &Cluster, number: u64) {
+    save_all(store, [step("t", number)]);
+    assert_eq!(
+        latest(&open(&server.url(), 1), "t"),
+        Some(step("t", number))
+    );
+}
+
+#[test]
+fn writes_follow_a_promotion_and_stay_when_the_old_primary_returns_as_a_standby() {
+    let (mut old, new, store) = pair();
+    old.crash();
+    // Until the promotion, the replica could only give stale answers.
+    let error = fails(store.load_latest("t").wait(), ErrorKind::Connection);
+    assert!(error.to_string().contains("read-only"), "{error}");
+    new.promote();
+    assert_next_save_reaches(&store, &new, 2);
+
+    old.write("standby.signal", "");
+    old.restart();
+    kill_backends(&mut new.client());
+    assert_next_save_reaches(&store, &new, 3);
+    assert_eq!(list(&store, "t"), [3, 2, 1].map(|n| step("t", n)));
+}
+
+#[test]
+fn writes_leave_a_primary_that_turns_read_only_under_open_connections() {
+    let (old, new, store) = pair();
+    new.promote();
+    for sql in [
+        "ALTER SYSTEM SET default_transaction_read_only = on",
+        "SELECT pg_reload_conf()",
+    ] {
+        old.client().batch_execute(sql).unwrap();
+    }
+    wait_until("the old primary is read-only", || {
+        let row = old.client().query_one("SHOW transaction_read_only", &[]);
+        row.unwrap().get::<_, &str>(0) == "on"
+    });
+    assert_next_save_reaches(&store, &new, 2);
+
+    // The connection that had no part in that save has moved too.
+    let mut locker = new.client();
+    locker
+        .batch_execute("BEGIN; LOCK neograph_checkpoints")
+        .unwrap();
+    let loads = [(); 2].map(|()| start(store.load_latest("t")));
+    wait_until("both connections are on the new primary", || {
+        store.stats().reconnects == 2
+    });
+    drop(locker);
+    for load in loads {
+        assert_eq!(load.result().unwrap(), Some(step("t", 2)));
+    }
+}
+
+#[test]
+fn writes_pass_over_an_old_primary_that_takes_no_connections_for_now() {
+    let (old, new, store) = pair();
+    new.promote();
+    // A smart shutdown waits for this session, and refuses new ones as a starting server does.
+    let mut last_session = old.client();
+    kill(postmaster(&old), Signal::SIGTERM).unwrap();
+    wait_until("the old primary refuses logins", || {
+        Store::open(&old.url(), sized(1)).is_err_and(|error| error.sqlstate() == Some("57P03"))
+    });
+    kill_backends(&mut last_session);
+    assert_next_save_reaches(&store, &new, 2);
+}
+
+#[test]
+fn values_that_the_replica_never_got_are_sent_again() {
+    let (mut old, mut new, store) = pair();
+    let mut turns = chat("chat", 5, 2000);
+    let mut kept = save_all(&store, turns.by_ref().take(2));
+    new.catch_up_with(&old);
+    new.stop();
+    save_all(&store, turns.by_ref().take(2));
+    assert!(store.stats().bytes_saved > 0, "the saves should be deltas");
+    old.crash();
+    new.restart();
+    new.promote();
+
+    kept.insert(0, save_all(&store, turns).remove(0));
+    assert_eq!(list(&open(&new.url(), 1), "chat"), kept);
+}

@@ -1,0 +1,81 @@
+//! pgbouncer in transaction mode.
+
+use std::fs::{self, File};
+use std::process::{Child, Command};
+
+use tempfile::TempDir;
+
+use super::cluster::{as_server, free_port, give_to_server, wait_until};
+use super::proxy::{redirect, tcp_address};
+
+/// Dropping it stops it.
+pub struct PgBouncer {
+    process: Child,
+    url: String,
+    _folder: TempDir,
+}
+
+impl PgBouncer {
+    /// Starts one in front of the server at `url`, with that URL's login. Transactions take turns
+    /// on up to `backends` connections, so a client seldom meets the same one twice running.
+    pub fn to(url: &str, backends: usize) -> Self {
+        let folder = TempDir::with_prefix_in("neograph-pg-", "/tmp").unwrap();
+        give_to_server(folder.path());
+        let path = |name| folder.path().join(name);
+        let login: postgres::Config = url.parse().unwrap();
+        let user = login.get_user().expect("the URL names a user");
+        let password = String::from_utf8(login.get_password().unwrap_or_default().into()).unwrap();
+        let method = if password.is_empty() {
+            "trust"
+        } else {
+            "plain"
+        };
+        let [user, password] = [user, &password].map(|text| text.replace('"', "\"\""));
+        fs::write(path("users"), format!("\"{user}\" \"{password}\"\n")).unwrap();
+        give_to_server(&path("users"));
+
+        let (host, server_port) = tcp_address(url);
+        loop {
+            let port = free_port();
+            let settings = format!(
+                "[databases]\n* = host={host} port={server_port}\n[pgbouncer]\n\
+                 pool_mode = transaction\ndefault_pool_size = {backends}\nserver_round_robin = 1\n\
+                 listen_addr = 127.0.0.1\nlisten_port = {port}\nunix_socket_dir =\n\
+                 auth_type = {method}\nauth_file = users\n"
+            );
+            fs::write(path("pgbouncer.ini"), settings).unwrap();
+            give_to_server(&path("pgbouncer.ini"));
+            let mut process = as_server(Command::new("pgbouncer"))
+                .env("PATH", std::env::var("PATH").unwrap() + ":/usr/sbin")
+                .current_dir(folder.path())
+                .arg("pgbouncer.ini")
+                .stderr(File::create(path("log")).unwrap())
+                .spawn()
+                .expect("pgbouncer is missing: run scripts/test");
+            let log = || fs::read_to_string(path("log")).unwrap();
+            wait_until("pgbouncer starts", || {
+                process.try_wait().unwrap().is_some() || log().contains("process up")
+            });
+            if log().contains("listening on") {
+                return Self {
+                    process,
+                    url: redirect(url, port),
+                    _folder: folder,
+                };
+            }
+            let _ = process.kill().and_then(|()| process.wait());
+            assert!(log().contains("already in use"), "{}", log());
+        }
+    }
+
+    pub fn url(&self) -> &str {
+        &self.url
+    }
+}
+
+impl Drop for PgBouncer {
+    fn drop(&mut self) {
+        let _ = self.process.kill();
+        let _ = self.process.wait();
+    }
+}
