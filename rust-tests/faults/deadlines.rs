@@ -76,14 +76,13 @@ fn links_that_go_silent_while_idle_cost_one_deadline_between_them() {
     fails(start(store.load_latest("t")).result(), ErrorKind::Timeout);
 
     // These take every connection, and none may go out on one of the silent ones.
-    let _lock = Lock::tables(&database);
-    proxy.take_traffic();
+    let lock = Lock::tables(&database);
     let loads = [(); 3].map(|()| start(store.load_latest("t")));
     for load in loads {
         fails(load.result(), ErrorKind::Timeout);
     }
+    drop((store, lock));
     proxy.take_traffic();
-    drop(store);
     proxy.release();
     wait_until("the links drain", || proxy.connections() == 0);
     // One load, and a goodbye of 5 bytes on each link.
@@ -183,8 +182,9 @@ fn a_queue_that_an_outage_filled_drains_while_calls_keep_coming() {
     wait_until("a call succeeds", || {
         for _ in 0..10 {
             let recovered = Arc::clone(&recovered);
-            let note = move |result: Result<_, _>| drop(recovered.fetch_or(result.is_ok(), SeqCst));
-            store.load_latest("t").start(note);
+            store.load_latest("t").start(move |result| {
+                recovered.fetch_or(result.is_ok(), SeqCst);
+            });
         }
         if store.stats().errors > 0 {
             proxy.release();

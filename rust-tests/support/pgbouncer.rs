@@ -41,7 +41,7 @@ impl PgBouncer {
                 "[databases]\n* = host={host} port={server_port}\n[pgbouncer]\n\
                  pool_mode = transaction\ndefault_pool_size = {backends}\nserver_round_robin = 1\n\
                  listen_addr = 127.0.0.1\nlisten_port = {port}\nunix_socket_dir =\n\
-                 auth_type = {method}\nauth_file = users\n"
+                 auth_type = {method}\nauth_file = users\nserver_login_retry = 0\n"
             );
             fs::write(path("pgbouncer.ini"), settings).unwrap();
             give_to_server(&path("pgbouncer.ini"));

@@ -59,10 +59,6 @@ impl Twin {
         Self::start(&[test, "--exact", "--nocapture"], orders)
     }
 
-    pub fn id(&self) -> u32 {
-        self.process.id()
-    }
-
     /// The next line that it says, or `None` once it has ended.
     pub fn hear(&mut self) -> Option<String> {
         let mut lines = self.output.by_ref().lines().map(Result::unwrap);
