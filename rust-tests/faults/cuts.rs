@@ -28,6 +28,7 @@ fn a_write_cut_at_any_point_is_applied_once() {
     let mut run = |write: Write, cut: Option<Cut>| {
         serial += 1;
         let thread_id = format!("t{serial}");
+        prepare_writes(&store);
         let (call, after) = write.on(&store, &thread_id, &fill(&store, &thread_id));
         proxy.take_traffic();
         proxy.cut(cut);
@@ -52,6 +53,7 @@ fn puts_that_shared_a_commit_whose_reply_was_lost_are_stored_once_and_in_order()
     let database = Database::new();
     let proxy = Proxy::to(&database.url());
     let store = open(proxy.url(), 1);
+    prepare_writes(&store);
     proxy.take_traffic();
     store.clear_writes("plug", "none").wait().unwrap();
     let plug_reply = proxy.take_traffic().bytes[Way::Reply as usize];
@@ -76,6 +78,7 @@ fn a_write_whose_reply_is_lost_and_that_cannot_be_retried_says_that_its_outcome_
     for write in Write::ALL {
         for cut in [(Way::Request, 20), (Way::Reply, 0)] {
             let thread_id = format!("{write:?}{cut:?}");
+            prepare_writes(&store);
             let before = fill(&store, &thread_id);
             let (call, after) = write.on(&store, &thread_id, &before);
             proxy.cut([cut]);
@@ -93,6 +96,7 @@ fn a_retried_save_does_not_overtake_one_made_in_between() {
     let database = Database::new();
     let proxy = Proxy::to(&database.url());
     let (store, other) = (open(proxy.url(), 1), database.store());
+    prepare_writes(&store);
     proxy.hold(Way::Reply);
     let [first] = start_saves(&store, ["t"]);
     wait_until("the save has committed", || proxy.is_holding());
@@ -109,6 +113,7 @@ fn a_first_attempt_that_arrives_after_its_retry_changes_nothing() {
     let store = open(proxy.url(), 1);
     for write in Write::ALL {
         let thread_id = format!("{write:?}");
+        prepare_writes(&store);
         let (call, _) = write.on(&store, &thread_id, &fill(&store, &thread_id));
         proxy.hold(Way::Request);
         let call = start(call);
@@ -123,6 +128,24 @@ fn a_first_attempt_that_arrives_after_its_retry_changes_nothing() {
         wait_for_sessions(&database, "true", 1);
         assert_eq!(contents(&store, &thread_id), later, "{write:?}");
     }
+}
+
+#[test]
+fn a_write_that_was_given_up_cannot_land_after_a_later_one() {
+    let database = Database::new();
+    let proxy = Proxy::to(&database.url());
+    let store = open(proxy.url(), 2);
+    prepare_writes(&store);
+    proxy.hold(Way::Request);
+    let delete = start(store.delete_thread("t"));
+    wait_until("the request is on its way", || proxy.is_holding());
+    fails(delete.cancel(), ErrorKind::Cancelled);
+
+    let later = fill(&store, "t");
+    proxy.release();
+    wait_until("the old connection ends", || proxy.connections() == 2);
+    wait_for_sessions(&database, "true", 2);
+    assert_eq!(contents(&store, "t"), later);
 }
 
 #[test]

@@ -95,6 +95,7 @@ fn a_link_that_goes_silent_in_mid_write_leaves_the_outcome_unknown() {
     let database = Database::new();
     let proxy = Proxy::to(&database.url());
     let store = open_impatient(proxy.url(), 1);
+    in_time(|| store.save(step("other", 1)).wait());
     proxy.hold(Way::Reply);
     let error = fails(store.save(step("t", 1)).wait(), ErrorKind::OutcomeUnknown);
     assert!(error.to_string().contains("within 1s"), "{error}");

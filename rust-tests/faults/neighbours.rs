@@ -132,7 +132,9 @@ fn a_write_is_not_failed_by_the_earlier_deadline_of_its_neighbour() {
         thread::sleep(SHORT * 6 / 10);
         let [late] = start_saves(&store, ["late"]);
         let commits = Lock::commits(&database);
-        let shared = first.result().is_err() && early.result().is_err();
+        drop(first.result());
+        let sent = |error: neograph_pg::Error| error.kind() == ErrorKind::OutcomeUnknown;
+        let shared = early.result().is_err_and(sent);
         drop(commits);
         late.result().is_ok() && shared
     });

@@ -6,43 +6,58 @@ use neograph_pg::{Call, ErrorKind, Options, Store};
 
 use super::stage::*;
 use crate::support::database::{BOTH_STORAGES, Database};
+use crate::support::pgbouncer::PgBouncer;
 use crate::support::proxy::Proxy;
 use crate::support::records::{chat, checkpoint, latest, pending_write};
 use crate::support::started::start;
 
-#[track_caller]
-fn assert_one_round_trip<T: Send + 'static>(proxy: &Proxy, call: Call<T>) {
+fn round_trips<T: Send + 'static>(proxy: &Proxy, call: Call<T>) -> usize {
     proxy.take_traffic();
     call.wait().unwrap();
-    assert_eq!(proxy.take_traffic().round_trips, 1);
+    proxy.take_traffic().round_trips
+}
+
+/// The round trips of eight saves, and of each other operation.
+fn count_all(proxy: &Proxy, store: &Store) -> Vec<usize> {
+    // The second chat saves ids again, under versions that are taken.
+    let turns = chat("t", 4, 2000).chain(chat("t", 4, 3000));
+    let mut counts: Vec<_> = turns
+        .map(|turn| round_trips(proxy, store.save(turn)))
+        .collect();
+    counts.extend([
+        round_trips(
+            proxy,
+            store.put_writes("t", "t-3", pending_write("task", "1")),
+        ),
+        round_trips(proxy, store.get_writes("t", "t-3")),
+        round_trips(proxy, store.clear_writes("t", "t-3")),
+        round_trips(proxy, store.load_latest("t")),
+        round_trips(proxy, store.load_by_id("t-1")),
+        round_trips(proxy, store.list("t", 100)),
+        round_trips(proxy, store.delete_thread("t")),
+    ]);
+    counts
 }
 
 #[test]
 fn every_operation_is_one_round_trip() {
     let database = Database::new();
-    let proxy = Proxy::to(&database.url());
-    for storage in BOTH_STORAGES {
-        let store = Store::open(
-            proxy.url(),
-            Options {
-                storage,
-                ..sized(1)
-            },
-        )
-        .unwrap();
-        // The second pass saves ids again, under versions that are taken.
-        for turn in chat("t", 4, 2000).chain(chat("t", 4, 3000)) {
-            assert_one_round_trip(&proxy, store.save(turn));
+    let pooler = PgBouncer::to(&database.url(), 1);
+    // A direct connection prepares each statement at its first use.
+    for (url, at_first) in [(database.url().as_str(), 2), (pooler.url(), 1)] {
+        let proxy = Proxy::to(url);
+        for storage in BOTH_STORAGES {
+            let store = Store::open(
+                proxy.url(),
+                Options {
+                    storage,
+                    ..sized(1)
+                },
+            )
+            .unwrap();
+            assert_eq!(count_all(&proxy, &store).into_iter().max(), Some(at_first));
+            assert_eq!(count_all(&proxy, &store), [1; 15]);
         }
-        let write = pending_write("task", "1");
-        assert_one_round_trip(&proxy, store.put_writes("t", "t-3", write));
-        assert_one_round_trip(&proxy, store.get_writes("t", "t-3"));
-        assert_one_round_trip(&proxy, store.clear_writes("t", "t-3"));
-        assert_one_round_trip(&proxy, store.load_latest("t"));
-        assert_one_round_trip(&proxy, store.load_by_id("t-1"));
-        assert_one_round_trip(&proxy, store.list("t", 100));
-        assert_one_round_trip(&proxy, store.blob_count());
-        assert_one_round_trip(&proxy, store.delete_thread("t"));
     }
 }
 

@@ -176,6 +176,14 @@ pub fn fill(store: &Store, thread_id: &str) -> Contents {
     (save_all(store, [step(thread_id, 1)]), vec![write])
 }
 
+/// Has the store's connection prepare its writes, so that the next request is the write itself.
+pub fn prepare_writes(store: &Store) {
+    for write in Write::ALL {
+        let (call, _) = write.on(store, "scratch", &Contents::default());
+        call.wait().unwrap();
+    }
+}
+
 #[derive(Clone, Copy, Debug)]
 pub enum Write {
     Save,

@@ -180,7 +180,7 @@ fn a_latin1_database_is_refused_at_open_and_left_untouched() {
 fn a_sql_ascii_database_keeps_every_character() {
     let database = encoded("SQL_ASCII");
     let store = open(&database.url(), 1);
-    for value in [r#""한글 😀""#, r#""a\u0000b""#, r#""\u00e9\ud83d\ude00""#] {
+    for value in [r#""한글 😀""#, r#""a\u0000b""#] {
         let saved = checkpoint("실", "é", &[("채널", 1, value)]);
         let write = pending_write("일", value);
         store.save(saved.clone()).wait().unwrap();
@@ -191,6 +191,10 @@ fn a_sql_ascii_database_keeps_every_character() {
         assert_eq!(contents(&store, "실"), (vec![saved], vec![write]));
         store.delete_thread("실").wait().unwrap();
     }
+    // JSONB cannot resolve this escape there. NeoGraph never writes one.
+    let escaped = checkpoint("t", "c", &[("n", 1, r#""\u00e9""#)]);
+    let error = fails(store.save(escaped).wait(), ErrorKind::Database);
+    assert_eq!(list(&store, "t"), [], "{error}");
 }
 
 #[test]

@@ -68,13 +68,13 @@ pub struct Proxy {
     url: String,
 }
 
-/// The host and port that `url` names.
+/// The host and port that `url` names. Those of a [`redirect`] come last.
 pub fn tcp_address(url: &str) -> (String, u16) {
     let config: postgres::Config = url.parse().unwrap();
-    let Some(postgres::config::Host::Tcp(host)) = config.get_hosts().first() else {
+    let Some(postgres::config::Host::Tcp(host)) = config.get_hosts().last() else {
         panic!("the test server's URL must name a TCP host; run the tests with scripts/test");
     };
-    (host.clone(), *config.get_ports().first().unwrap_or(&5432))
+    (host.clone(), *config.get_ports().last().unwrap_or(&5432))
 }
 
 /// `url`, but to a loopback port and without TLS.

@@ -7,8 +7,10 @@
 mod call;
 mod job;
 mod queue;
+mod retry;
 mod run;
 mod slot;
+mod strays;
 
 use std::sync::Arc;
 use std::thread::JoinHandle;

@@ -5,7 +5,8 @@ use std::time::Instant;
 
 use super::Pool;
 use super::job::{Effect, Job, Outcome, Work};
-use super::slot::{Attempts, Slot};
+use super::retry::Attempts;
+use super::slot::Slot;
 use crate::db::batch::{self, Applied, Write};
 use crate::{Error, ErrorKind};
 

@@ -1,4 +1,4 @@
-//! One place in the pool: its connection, and what is done when a statement on it fails.
+//! One place in the pool, and the life of its connection.
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
@@ -7,10 +7,10 @@ use std::time::{Duration, Instant};
 use parking_lot::Mutex;
 
 use super::Pool;
+use super::strays::{Backend, Strays};
 use crate::connect::{Leash, Preference};
 use crate::db::schema::Schema;
 use crate::db::{Session, migrate};
-use crate::error::contain;
 use crate::{Access, Error, ErrorKind, Result};
 
 /// The longest wait for the server to hear that a statement is abandoned.
@@ -21,9 +21,6 @@ const INDEXING_TIME: Duration = Duration::from_secs(15 * 60);
 
 /// A client never shrinks its buffers, so after a statement this large it is replaced.
 const RECYCLE_BYTES: usize = 32 << 20;
-
-/// Tries after a deadlock, a serialization failure, or a lost race for a pending write's number.
-const CONFLICT_RETRIES: u32 = 4;
 
 /// How other threads reach the statement that runs in a slot.
 #[derive(Default)]
@@ -51,21 +48,31 @@ impl Wire {
     pub(super) fn abort_reason(&self) -> Option<Error> {
         self.abort_reason.lock().clone()
     }
+
+    /// Runs `statement`, unless the call was aborted first.
+    pub(super) fn carry<T>(&self, statement: impl FnOnce() -> T) -> Result<T> {
+        self.in_statement.store(true, Ordering::SeqCst);
+        let result = self.abort_reason().map_or_else(|| Ok(statement()), Err);
+        self.in_statement.store(false, Ordering::SeqCst);
+        result
+    }
+}
+
+struct Open {
+    session: Session,
+    since: Instant,
+    /// The server process behind it, unless a pooler is in between.
+    pid: Option<i32>,
 }
 
 #[derive(Default)]
 pub(super) struct Slot {
     pub(super) wire: Arc<Wire>,
-    /// With the time when it was opened.
-    session: Option<(Session, Instant)>,
+    /// Shared by all of a pool's slots.
+    pub(super) strays: Arc<Strays>,
+    open: Option<Open>,
     /// The next connection replaces one that failed.
     lost: bool,
-}
-
-pub(super) struct Attempts<T> {
-    pub(super) result: Result<T>,
-    /// At least one attempt was sent and got no answer.
-    pub(super) unanswered: bool,
 }
 
 pub(super) fn thread() -> std::thread::Builder {
@@ -100,7 +107,9 @@ impl Slot {
             let mut slots = vec![Self::open(pool)?];
             slots[0].prepare(pool)?;
             for _ in 1..pool.options.pool_size {
-                slots.push(Self::open(pool)?);
+                let mut slot = Self::open(pool)?;
+                slot.strays = Arc::clone(&slots[0].strays);
+                slots.push(slot);
             }
             Ok(slots)
         })
@@ -140,31 +149,51 @@ impl Slot {
             .map_err(|error| self.discard(name_timeout(error, pool, deadline), pool))
     }
 
-    fn session(&mut self, pool: &Pool) -> Result<&mut Session> {
+    /// The connection, made anew if there is none that can be trusted.
+    pub(super) fn session(&mut self, pool: &Pool) -> Result<&mut Session> {
         let suspect_before = *pool.suspect_before.lock();
-        self.lost |= self
-            .session
-            .take_if(|(_, opened)| Some(*opened) < suspect_before)
-            .is_some();
-        let session = match self.session.take() {
-            Some(session) => session,
-            None => {
-                let access = pool.options.access;
-                let preference = match access {
-                    Access::ReadWrite => Preference::Writable,
-                    Access::ReadOnly => Preference::First,
-                };
-                let connection = pool.connector.connect(&self.wire.leash, preference)?;
-                pool.stats.lock().reconnects += u64::from(std::mem::take(&mut self.lost));
-                (Session::new(connection, access), Instant::now())
-            }
+        let suspect = |open: &mut Open| Some(open.since) < suspect_before;
+        self.lost |= self.open.take_if(suspect).is_some();
+        let open = match self.open.take() {
+            Some(open) => open,
+            None => self.connect(pool)?,
         };
-        Ok(&mut self.session.insert(session).0)
+        Ok(&mut self.open.insert(open).session)
+    }
+
+    fn connect(&mut self, pool: &Pool) -> Result<Open> {
+        let access = pool.options.access;
+        let preference = match access {
+            Access::ReadWrite => Preference::Writable,
+            Access::ReadOnly => Preference::First,
+        };
+        let connection = pool.connector.connect(&self.wire.leash, preference)?;
+        let (mut session, since) = (Session::new(connection, access), Instant::now());
+        let direct = session.is_direct()?;
+        let pid = session.connection.backend_pid().filter(|_| direct);
+        pool.stats.lock().reconnects += u64::from(std::mem::take(&mut self.lost));
+        Ok(Open {
+            session,
+            since,
+            pid,
+        })
+    }
+
+    /// Notes that the connection's backend may still run a statement that got no answer.
+    pub(super) fn mark_stray(&self) {
+        if let Some(Open {
+            pid: Some(pid),
+            since,
+            ..
+        }) = self.open
+        {
+            self.strays.add(Backend { pid, since });
+        }
     }
 
     /// Gives up the connection. If the statement was abandoned, the server is told to stop it.
-    fn discard(&mut self, error: Error, pool: &Pool) -> Error {
-        if let Some((session, _)) = self.session.take() {
+    pub(super) fn discard(&mut self, error: Error, pool: &Pool) -> Error {
+        if let Some(Open { session, .. }) = self.open.take() {
             self.lost = true;
             if matches!(
                 error.kind(),
@@ -177,100 +206,15 @@ impl Slot {
         error
     }
 
-    /// Runs `body`, and again wherever another try can help.
-    pub(super) fn run<T>(
-        &mut self,
-        pool: &Pool,
-        arrived: Instant,
-        mut body: impl FnMut(&mut Session) -> Result<T>,
-    ) -> Attempts<T> {
-        let deadline = arrived + pool.options.timeout;
-        let mut unanswered = false;
-        let (mut reconnected, mut repaired, mut repair, mut conflicts) = (false, false, false, 0);
-        let result = loop {
-            let error = match self.attempt(pool, deadline, std::mem::take(&mut repair), &mut body) {
-                Ok(value) => break Ok(value),
-                Err(Failure::Unsent(error)) => break Err(error),
-                Err(Failure::Sent(error)) => error,
-            };
-            let demoted = error.sqlstate() == Some("25006");
-            if demoted || error.kind() == ErrorKind::Timeout {
-                *pool.suspect_before.lock() = Some(Instant::now());
-            }
-            match (error.kind(), error.sqlstate()) {
-                (ErrorKind::Connection, _) if !reconnected => {
-                    (reconnected, unanswered) = (true, true);
-                    self.discard(error, pool);
-                }
-                (
-                    ErrorKind::Connection
-                    | ErrorKind::Timeout
-                    | ErrorKind::Cancelled
-                    | ErrorKind::Closed
-                    | ErrorKind::Internal,
-                    _,
-                ) => {
-                    unanswered = true;
-                    break Err(self.discard(error, pool));
-                }
-                _ if demoted && !reconnected => reconnected = true,
-                // A missing table, column or function: NeoGraph's own `drop_schema` was here.
-                (ErrorKind::Database, Some("42P01" | "42703" | "42883")) if !repaired => {
-                    (repaired, repair) = (true, true)
-                }
-                (ErrorKind::Database, Some("40001" | "40P01" | "23505"))
-                    if conflicts < CONFLICT_RETRIES =>
-                {
-                    conflicts += 1
-                }
-                _ => break Err(error),
-            }
-            pool.stats.lock().retries += 1;
-        };
-        self.session
-            .take_if(|(session, _)| session.peak_bytes > RECYCLE_BYTES);
-        Attempts { result, unanswered }
-    }
-
-    fn attempt<T>(
-        &mut self,
-        pool: &Pool,
-        deadline: Instant,
-        repair: bool,
-        body: &mut impl FnMut(&mut Session) -> Result<T>,
-    ) -> std::result::Result<T, Failure> {
-        let wire = Arc::clone(&self.wire);
-        // To the client, an abort and a missed deadline look like a broken socket.
-        let explain = |error: Error| match wire.abort_reason() {
-            Some(reason) if error.kind() == ErrorKind::Connection => reason,
-            _ => name_timeout(error, pool, deadline),
-        };
-        let session =
-            contain(|| self.session(pool)).map_err(|error| Failure::Unsent(explain(error)))?;
-        wire.in_statement.store(true, Ordering::SeqCst);
-        let result = match wire.abort_reason() {
-            Some(reason) => Err(Failure::Unsent(reason)),
-            None => contain(|| {
-                match (repair, session.access) {
-                    (true, Access::ReadWrite) => drop(migrate::upgrade(session, deadline)?),
-                    (true, Access::ReadOnly) => session.doubt_schema(),
-                    (false, _) => {}
-                }
-                body(session)
-            })
-            .map_err(|error| Failure::Sent(explain(error))),
-        };
-        wire.in_statement.store(false, Ordering::SeqCst);
-        result
+    /// Gives up a connection whose buffers have grown large.
+    pub(super) fn recycle(&mut self) {
+        self.open
+            .take_if(|open| open.session.peak_bytes > RECYCLE_BYTES);
     }
 }
 
-enum Failure {
-    Unsent(Error),
-    Sent(Error),
-}
-
-fn name_timeout(error: Error, pool: &Pool, deadline: Instant) -> Error {
+/// To the client, a missed deadline looks like a broken socket.
+pub(super) fn name_timeout(error: Error, pool: &Pool, deadline: Instant) -> Error {
     if error.kind() != ErrorKind::Connection || Instant::now() < deadline {
         return error;
     }

@@ -1,0 +1,144 @@
+//! What is done when a statement fails.
+
+use std::sync::Arc;
+use std::time::Instant;
+
+use super::Pool;
+use super::slot::{Slot, name_timeout};
+use crate::db::{Session, migrate};
+use crate::error::contain;
+use crate::{Access, Error, ErrorKind, Result};
+
+/// Tries after a deadlock, a serialization failure, or a lost race for a pending write's number.
+const CONFLICT_RETRIES: u32 = 4;
+
+/// A call is not started in the last tenth of its time. Otherwise a queue that has once backed up
+/// to the deadline stays there: each call gets a moment, runs out, and costs the connection.
+const LAST_PART: u32 = 10;
+
+pub(super) struct Attempts<T> {
+    pub(super) result: Result<T>,
+    /// At least one attempt was sent and got no answer.
+    pub(super) unanswered: bool,
+}
+
+/// How far a failed attempt got.
+#[derive(Clone, Copy, PartialEq)]
+enum Stage {
+    /// No statement was running.
+    Unsent,
+    EndingStrays,
+    Sent,
+}
+
+/// What a failure calls for.
+#[derive(PartialEq)]
+enum Remedy {
+    /// The connection broke.
+    Reconnect,
+    /// The connection is in an unknown state, and the call is over.
+    Abandon,
+    /// The server has turned read-only.
+    FindPrimary,
+    /// A table, column or function is missing: NeoGraph's own `drop_schema` was here.
+    Repair,
+    Repeat,
+    None,
+}
+
+impl Remedy {
+    fn of(error: &Error) -> Self {
+        use ErrorKind::{Cancelled, Closed, Connection, Database, Internal, Timeout};
+        match (error.kind(), error.sqlstate()) {
+            (Connection, _) => Self::Reconnect,
+            (Timeout | Cancelled | Closed | Internal, _) => Self::Abandon,
+            (_, Some("25006")) => Self::FindPrimary,
+            (Database, Some("42P01" | "42703" | "42883")) => Self::Repair,
+            (Database, Some("40001" | "40P01" | "23505")) => Self::Repeat,
+            _ => Self::None,
+        }
+    }
+}
+
+impl Slot {
+    /// Runs `body`, and again wherever another try can help.
+    pub(super) fn run<T>(
+        &mut self,
+        pool: &Pool,
+        arrived: Instant,
+        mut body: impl FnMut(&mut Session) -> Result<T>,
+    ) -> Attempts<T> {
+        let timeout = pool.options.timeout;
+        let deadline = arrived + timeout;
+        let mut unanswered = false;
+        if Instant::now() + timeout / LAST_PART >= deadline {
+            let message = format!("no connection came free in time to answer within {timeout:?}");
+            let result = Err(Error::new(ErrorKind::Timeout, message));
+            return Attempts { result, unanswered };
+        }
+        let (mut reconnected, mut repaired, mut conflicts) = (false, false, 0);
+        let mut remedy = Remedy::None;
+        let result = loop {
+            let attempt = self.attempt(pool, deadline, |session| {
+                if remedy == Remedy::Repair {
+                    repair(session, deadline)?;
+                }
+                body(session)
+            });
+            let (stage, mut error) = match attempt {
+                Ok(value) => break Ok(value),
+                Err((Stage::Unsent, error)) => break Err(error),
+                Err(failure) => failure,
+            };
+            remedy = Remedy::of(&error);
+            if remedy == Remedy::FindPrimary || error.kind() == ErrorKind::Timeout {
+                *pool.suspect_before.lock() = Some(Instant::now());
+            }
+            if matches!(remedy, Remedy::Reconnect | Remedy::Abandon) {
+                unanswered |= stage == Stage::Sent;
+                // A backend that reported its own end is no danger.
+                if stage == Stage::Sent && error.sqlstate().is_none() {
+                    self.mark_stray();
+                }
+                error = self.discard(error, pool);
+            }
+            match remedy {
+                Remedy::Reconnect | Remedy::FindPrimary if !reconnected => reconnected = true,
+                Remedy::Repair if !repaired => repaired = true,
+                Remedy::Repeat if conflicts < CONFLICT_RETRIES => conflicts += 1,
+                _ => break Err(error),
+            }
+            pool.stats.lock().retries += 1;
+        };
+        self.recycle();
+        Attempts { result, unanswered }
+    }
+
+    fn attempt<T>(
+        &mut self,
+        pool: &Pool,
+        deadline: Instant,
+        body: impl FnOnce(&mut Session) -> Result<T>,
+    ) -> std::result::Result<T, (Stage, Error)> {
+        let (wire, strays) = (Arc::clone(&self.wire), Arc::clone(&self.strays));
+        // To the client, an abort looks like a broken socket.
+        let failed = |stage, error: Error| match wire.abort_reason() {
+            Some(reason) if error.kind() == ErrorKind::Connection => (stage, reason),
+            _ => (stage, name_timeout(error, pool, deadline)),
+        };
+        let session =
+            contain(|| self.session(pool)).map_err(|error| failed(Stage::Unsent, error))?;
+        contain(|| strays.end_all(session)).map_err(|error| failed(Stage::EndingStrays, error))?;
+        wire.carry(|| contain(|| body(session)))
+            .map_err(|reason| (Stage::Unsent, reason))?
+            .map_err(|error| failed(Stage::Sent, error))
+    }
+}
+
+fn repair(session: &mut Session, deadline: Instant) -> Result<()> {
+    match session.access {
+        Access::ReadWrite => drop(migrate::upgrade(session, deadline)?),
+        Access::ReadOnly => session.doubt_schema(),
+    }
+    Ok(())
+}
