@@ -176,8 +176,8 @@ fn a_queue_that_an_outage_filled_drains_while_calls_keep_coming() {
     let database = Database::new();
     let proxy = Proxy::to(&database.url());
     let store = open_impatient(proxy.url(), 1);
-    // Connecting takes longer than the gap between two calls.
-    proxy.delay(SHORT / 50);
+    // Connecting and preparing then take more than a tenth of a call's time.
+    proxy.delay(SHORT / 30);
     proxy.hold_all();
     let recovered = Arc::new(AtomicBool::new(false));
     wait_until("a call succeeds", || {

@@ -10,7 +10,8 @@ use crate::support::started::start;
 
 /// A primary, its replica, and a store on both that has saved the first step of `t`.
 fn pair() -> (Cluster, Cluster, Store) {
-    let primary = Cluster::start();
+    // Small log files are quicker to copy.
+    let primary = Cluster::builder().initdb("--wal-segsize=1").start();
     let replica = primary.replica();
     let ports = format!("{},{}", primary.port(), replica.port());
     let store = open(

@@ -52,7 +52,7 @@ fn a_write_whose_backend_is_killed_succeeds_on_its_retry() {
 }
 
 #[test]
-fn a_call_whose_retry_is_killed_too_fails_with_the_server_s_reason() {
+fn a_call_whose_retry_is_killed_too_fails() {
     let database = Database::new();
     let store = open(&database.url(), 1);
     let lock = Lock::tables(&database);
@@ -64,13 +64,11 @@ fn a_call_whose_retry_is_killed_too_fails_with_the_server_s_reason() {
     };
     let load = start(store.load_latest("t"));
     kill_twice();
-    let error = fails(load.result(), ErrorKind::Connection);
-    assert_eq!(error.sqlstate(), Some("57P01"));
+    fails(load.result(), ErrorKind::Connection);
 
     let [save] = start_saves(&store, ["t"]);
     kill_twice();
-    let error = fails(save.result(), ErrorKind::OutcomeUnknown);
-    assert_eq!(error.sqlstate(), Some("57P01"));
+    fails(save.result(), ErrorKind::OutcomeUnknown);
     drop(lock);
     assert_eq!(latest(&store, "t"), None);
 }

@@ -127,9 +127,9 @@ fn a_write_is_not_failed_by_the_earlier_deadline_of_its_neighbour() {
         in_time(|| store.load_latest("t").wait());
         proxy.hold(Way::Reply);
         let first = start(store.load_latest("t"));
-        thread::sleep(SHORT * 3 / 10);
+        thread::sleep(SHORT * 25 / 100);
         let [early] = start_saves(&store, ["early"]);
-        thread::sleep(SHORT * 6 / 10);
+        thread::sleep(SHORT * 65 / 100);
         let [late] = start_saves(&store, ["late"]);
         let commits = Lock::commits(&database);
         drop(first.result());

@@ -12,10 +12,6 @@ use crate::{Access, Error, ErrorKind, Result};
 /// Tries after a deadlock, a serialization failure, or a lost race for a pending write's number.
 const CONFLICT_RETRIES: u32 = 4;
 
-/// A call is not started in the last tenth of its time. Otherwise a queue that has once backed up
-/// to the deadline stays there: each call gets a moment, runs out, and costs the connection.
-const LAST_PART: u32 = 10;
-
 pub(super) struct Attempts<T> {
     pub(super) result: Result<T>,
     /// At least one attempt was sent and got no answer.
@@ -61,21 +57,42 @@ impl Remedy {
 }
 
 impl Slot {
-    /// Runs `body`, and again wherever another try can help.
+    /// Runs `body`, unless too little of its time is left.
+    ///
+    /// A queue that has backed up to the deadline would otherwise stay there: each call gets a
+    /// moment, runs out, and costs the connection that the next one needs. So a call needs a tenth
+    /// of its time, and half of it once less has proved too little.
     pub(super) fn run<T>(
         &mut self,
         pool: &Pool,
         arrived: Instant,
-        mut body: impl FnMut(&mut Session) -> Result<T>,
+        body: impl FnMut(&mut Session) -> Result<T>,
     ) -> Attempts<T> {
         let timeout = pool.options.timeout;
-        let deadline = arrived + timeout;
-        let mut unanswered = false;
-        if Instant::now() + timeout / LAST_PART >= deadline {
+        let left = timeout.saturating_sub(arrived.elapsed());
+        if left < timeout / if self.behind { 2 } else { 10 } {
             let message = format!("no connection came free in time to answer within {timeout:?}");
             let result = Err(Error::new(ErrorKind::Timeout, message));
-            return Attempts { result, unanswered };
+            return Attempts {
+                result,
+                unanswered: false,
+            };
         }
+        let attempts = self.persist(pool, arrived + timeout, body);
+        let ran_out = |error: &Error| error.kind() == ErrorKind::Timeout;
+        self.behind = left < timeout / 2 && attempts.result.as_ref().is_err_and(ran_out);
+        self.recycle();
+        attempts
+    }
+
+    /// Runs `body`, and again wherever another try can help.
+    fn persist<T>(
+        &mut self,
+        pool: &Pool,
+        deadline: Instant,
+        mut body: impl FnMut(&mut Session) -> Result<T>,
+    ) -> Attempts<T> {
+        let mut unanswered = false;
         let (mut reconnected, mut repaired, mut conflicts) = (false, false, 0);
         let mut remedy = Remedy::None;
         let result = loop {
@@ -110,7 +127,6 @@ impl Slot {
             }
             pool.stats.lock().retries += 1;
         };
-        self.recycle();
         Attempts { result, unanswered }
     }
 

@@ -70,6 +70,8 @@ pub(super) struct Slot {
     pub(super) wire: Arc<Wire>,
     /// Shared by all of a pool's slots.
     pub(super) strays: Arc<Strays>,
+    /// The last call here waited out most of its time, and the rest was not enough.
+    pub(super) behind: bool,
     open: Option<Open>,
     /// The next connection replaces one that failed.
     lost: bool,
