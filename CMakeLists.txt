@@ -80,7 +80,7 @@ if(NEOGRAPH_PG_SANITIZE)
     target_link_options(neograph_pg_store PUBLIC -fsanitize=${NEOGRAPH_PG_SANITIZE})
 endif()
 
-if(NEOGRAPH_PG_BUILD_CLI AND EXISTS "${PROJECT_SOURCE_DIR}/src/bin")
+if(NEOGRAPH_PG_BUILD_CLI)
     neograph_pg_add_cli()
 endif()
 if(NEOGRAPH_PG_INSTALL)
