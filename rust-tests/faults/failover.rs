@@ -23,6 +23,19 @@ fn pair() -> (Cluster, Cluster, Store) {
     (primary, replica, store)
 }
 
+/// Changes a setting, for the open sessions too.
+fn reconfigure(server: &Cluster, name: &str, value: &str) {
+    let mut client = server.client();
+    client
+        .batch_execute(&format!("ALTER SYSTEM SET {name} = '{value}'"))
+        .unwrap();
+    client.batch_execute("SELECT pg_reload_conf()").unwrap();
+    wait_until("the setting is read", || {
+        let row = server.client().query_one(&format!("SHOW {name}"), &[]);
+        row.unwrap().get::<_, &str>(0) == value
+    });
+}
+
 #[track_caller]
 fn assert_next_save_reaches(store: &Store, server: &Cluster, number: u64) {
     save_all(store, [step("t", number)]);
@@ -53,16 +66,7 @@ fn writes_follow_a_promotion_and_stay_when_the_old_primary_returns_as_a_standby(
 fn writes_leave_a_primary_that_turns_read_only_under_open_connections() {
     let (old, new, store) = pair();
     new.promote();
-    for sql in [
-        "ALTER SYSTEM SET default_transaction_read_only = on",
-        "SELECT pg_reload_conf()",
-    ] {
-        old.client().batch_execute(sql).unwrap();
-    }
-    wait_until("the old primary is read-only", || {
-        let row = old.client().query_one("SHOW transaction_read_only", &[]);
-        row.unwrap().get::<_, &str>(0) == "on"
-    });
+    reconfigure(&old, "default_transaction_read_only", "on");
     assert_next_save_reaches(&store, &new, 2);
 
     // The connection that had no part in that save has moved too.
@@ -109,4 +113,31 @@ fn values_that_the_replica_never_got_are_sent_again() {
 
     kept.insert(0, save_all(&store, turns).remove(0));
     assert_eq!(list(&open(&new.url(), 1), "chat"), kept);
+}
+
+#[test]
+fn a_retried_write_still_waits_for_a_synchronous_replica() {
+    let server = Cluster::start();
+    let (store, mut client) = (open(&server.url(), 1), server.client());
+    let waiting = format!("SELECT {OTHERS} AND wait_event = 'SyncRep'");
+    for write in [Write::Save, Write::Put] {
+        let thread_id = format!("{write:?}");
+        let (call, after) = write.on(&store, &thread_id, &fill(&store, &thread_id));
+        reconfigure(&server, "synchronous_standby_names", "absent");
+        // Commits wait only once the checkpointer has read the setting.
+        client.batch_execute("CHECKPOINT").unwrap();
+        let call = start(call);
+        for attempt in 0..2 {
+            wait_until("the commit waits for the replica", || {
+                call.assert_unanswered();
+                client.query(&waiting, &[]).unwrap().len() == 1
+            });
+            if attempt == 0 {
+                kill_backends(&mut client);
+            }
+        }
+        reconfigure(&server, "synchronous_standby_names", "");
+        call.result().unwrap();
+        assert_eq!(contents(&store, &thread_id), after);
+    }
 }
