@@ -10,11 +10,10 @@ use crate::failure::Outcome;
 #[derive(Args)]
 #[command(next_help_heading = "Connection")]
 pub struct Server {
-    /// A PostgreSQL URI or keyword=value string. What it leaves out comes from PGHOST,
-    /// PGDATABASE, PGUSER, PGPASSWORD and the other PG* variables
+    /// A PostgreSQL URI or keyword=value string [default: the PG* variables]
     #[arg(long, global = true)]
     url: Option<String>,
-    /// The longest wait for a connection, a listing, or one batch of a long command
+    /// The longest wait for a connection, a listing or one batch
     #[arg(long, global = true, value_name = "DURATION", default_value = "60s")]
     #[arg(value_parser = crate::args::duration)]
     timeout: Duration,
