@@ -70,6 +70,8 @@ ScratchDatabase::ScratchDatabase(const std::string& server, const std::string& c
     : admin_(server),
       name_("neograph_pg_scratch_" + std::to_string(std::random_device{}())),
       conninfo_(with_settings(server, {{"dbname", name_}})) {
+    // Terminating a backend that is just leaving draws a warning.
+    admin_.run("SET client_min_messages = error");
     admin_.run("CREATE DATABASE " + name_ + " TEMPLATE template0 " + clauses);
     // The original store prints a notice for each table that already exists.
     admin_.run("ALTER DATABASE " + name_ + " SET client_min_messages = warning");
