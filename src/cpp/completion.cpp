@@ -13,6 +13,11 @@
 #include <unordered_set>
 #include <utility>
 
+// ThreadSanitizer cannot see Rust's locks, so it is told that a start comes before its wake. These
+// are null unless the program is linked with it.
+extern "C" __attribute__((weak)) void __tsan_release(void* address);
+extern "C" __attribute__((weak)) void __tsan_acquire(void* address);
+
 namespace neograph_pg_bridge {
 namespace {
 
@@ -58,10 +63,12 @@ public:
 
     void start() {
         waiters_.add(shared_from_this());
+        if (__tsan_release) __tsan_release(this);
         (*operation_)->start(shared_from_this());
     }
 
     void wake() const noexcept override {
+        if (__tsan_acquire) __tsan_acquire(const_cast<Waiter*>(this));
         // Held over the post: the coroutine could otherwise finish, and its owner destroy the
         // context, while the post is still using it.
         const std::lock_guard lock(mutex_);
