@@ -15,6 +15,7 @@ declare -A packages=(
     [compiler]="g++|gxx=14 sysroot_linux-64=2.34"
     [openssl]="libssl-dev pkg-config|openssl pkg-config"
     [ninja]="ninja-build|ninja"
+    [make]="make|make"
     [python]="python3-pip python3-venv|python=3.12 pip"
     [postgres]="postgresql|postgresql=18"
     [pgbouncer]="pgbouncer|"
@@ -32,6 +33,7 @@ in_conda() { [[ -e $conda_prefix/$1 ]]; }
 have_compiler() { compiles coroutine; }
 have_openssl() { pkg-config --exists openssl; }
 have_ninja() { has ninja; }
+have_make() { has make; }
 have_python() { python3 -c 'import ensurepip, pip, venv'; }
 have_postgres() { postgres_bin '*'; }
 have_pgbouncer() { has pgbouncer; }
