@@ -9,7 +9,6 @@ use neograph_pg::{Checkpoint, Options, Store};
 use parking_lot::Mutex;
 
 use crate::Tally;
-use crate::support::cluster::wait_until;
 use crate::support::database::BOTH_STORAGES;
 use crate::support::process::say;
 use crate::support::records::chat;
@@ -50,9 +49,13 @@ pub fn walk(url: &str, seed: u64) {
                 }
             }
         }
-        wait_until("the last audit gets through", || {
-            walker.audit(&store).is_ok()
-        });
+        // The faults are over, so only a few connections can still be found dead.
+        let mut tries = 0;
+        while let Err(error) = walker.audit(&store) {
+            tries += 1;
+            assert!(tries < 8, "the store on {url} did not recover: {error}");
+            thread::sleep(TIMEOUT / 4);
+        }
     };
     thread::scope(|scope| {
         for index in 0..WALKERS {
