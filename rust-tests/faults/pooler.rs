@@ -80,3 +80,15 @@ fn a_write_whose_backend_is_killed_behind_pgbouncer_succeeds_on_its_retry() {
     save.result().unwrap();
     assert_eq!(latest(&store, "t"), Some(step("t", 1)));
 }
+
+#[test]
+fn calls_work_again_once_a_dead_pgbouncer_is_back() {
+    let database = Database::new();
+    let mut pooler = PgBouncer::to(&database.url(), 1);
+    let store = open(pooler.url(), 1);
+    save_all(&store, [step("t", 1)]);
+    pooler.kill();
+    fails(store.load_latest("t").wait(), ErrorKind::Connection);
+    assert!(pooler.revive());
+    assert_eq!(latest(&store, "t"), Some(step("t", 1)));
+}

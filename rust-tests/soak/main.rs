@@ -65,7 +65,7 @@ fn soak(seconds: u64, seed: u64) -> ExitCode {
     println!("Soaking for {seconds} s with seed {seed}");
     let (mut site, mut random) = (Site::new(), fastrand::Rng::with_seed(seed));
     let direct = site.server.url();
-    let pooler = PgBouncer::to(&direct, 4);
+    let mut pooler = PgBouncer::to(&direct, 4);
     let routes = [
         ("proxied-1", site.proxy.url()),
         ("proxied-2", site.proxy.url()),
@@ -84,10 +84,12 @@ fn soak(seconds: u64, seed: u64) -> ExitCode {
     let histories = thread::scope(|scope| {
         let striking = scope.spawn(|| {
             while started.elapsed().as_secs() < seconds {
-                thread::sleep(Duration::from_millis(random.u64(200..1200)));
                 let fault = Fault::random(&mut random);
                 site.strike(fault, &mut random);
                 faults.add(format_args!("{fault:?}"), 1);
+                thread::sleep(Duration::from_millis(random.u64(200..1200)));
+                // Version 1.18 can abort when a backend dies during a cancel request.
+                faults.add("pgbouncer aborted", pooler.revive().into());
                 assert!(workers.iter_mut().all(Twin::is_running), "a worker failed");
             }
         });

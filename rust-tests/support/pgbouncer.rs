@@ -1,6 +1,7 @@
 //! pgbouncer in transaction mode.
 
 use std::fs::{self, File};
+use std::path::Path;
 use std::process::{Child, Command};
 
 use tempfile::TempDir;
@@ -12,7 +13,7 @@ use super::proxy::{redirect, tcp_address};
 pub struct PgBouncer {
     process: Child,
     url: String,
-    _folder: TempDir,
+    folder: TempDir,
 }
 
 impl PgBouncer {
@@ -45,27 +46,32 @@ impl PgBouncer {
             );
             fs::write(path("pgbouncer.ini"), settings).unwrap();
             give_to_server(&path("pgbouncer.ini"));
-            let mut process = as_server(Command::new("pgbouncer"))
-                .env("PATH", std::env::var("PATH").unwrap() + ":/usr/sbin")
-                .current_dir(folder.path())
-                .arg("pgbouncer.ini")
-                .stderr(File::create(path("log")).unwrap())
-                .spawn()
-                .expect("pgbouncer is missing: run scripts/test");
-            let log = || fs::read_to_string(path("log")).unwrap();
-            wait_until("pgbouncer starts", || {
-                process.try_wait().unwrap().is_some() || log().contains("process up")
-            });
-            if log().contains("listening on") {
+            if let Some(process) = launch(folder.path()) {
+                let url = redirect(url, port);
                 return Self {
                     process,
-                    url: redirect(url, port),
-                    _folder: folder,
+                    url,
+                    folder,
                 };
             }
-            let _ = process.kill().and_then(|()| process.wait());
-            assert!(log().contains("already in use"), "{}", log());
         }
+    }
+
+    /// Starts it again on the same port if it has ended, and says whether it had.
+    pub fn revive(&mut self) -> bool {
+        let ended = self.process.try_wait().unwrap().is_some();
+        if ended {
+            wait_until("the port is free again", || {
+                let process = launch(self.folder.path());
+                process.map(|process| self.process = process).is_some()
+            });
+        }
+        ended
+    }
+
+    pub fn kill(&mut self) {
+        let _ = self.process.kill();
+        let _ = self.process.wait();
     }
 
     pub fn url(&self) -> &str {
@@ -75,7 +81,28 @@ impl PgBouncer {
 
 impl Drop for PgBouncer {
     fn drop(&mut self) {
-        let _ = self.process.kill();
-        let _ = self.process.wait();
+        self.kill();
     }
+}
+
+/// Starts pgbouncer and waits for it. `None` if its port was taken.
+fn launch(folder: &Path) -> Option<Child> {
+    let mut process = as_server(Command::new("pgbouncer"))
+        .env("PATH", std::env::var("PATH").unwrap() + ":/usr/sbin")
+        .current_dir(folder)
+        .arg("pgbouncer.ini")
+        .stderr(File::create(folder.join("log")).unwrap())
+        .spawn()
+        .expect("pgbouncer is missing: run scripts/test");
+    let log = || fs::read_to_string(folder.join("log")).unwrap();
+    wait_until("pgbouncer starts", || {
+        process.try_wait().unwrap().is_some() || log().contains("process up")
+    });
+    if log().contains("listening on") {
+        return Some(process);
+    }
+    let _ = process.kill();
+    let _ = process.wait();
+    assert!(log().contains("already in use"), "{}", log());
+    None
 }
