@@ -8,5 +8,6 @@ SELECT
         coalesce(checkpoint_shape_text, checkpoint_shape::text)
     ] AS head,
     thread_id AS thread,
-    channel_versions AS named
+    -- A copy, which is not decompressed again for each key that is looked up.
+    channel_versions || '{}' AS named
 FROM chosen

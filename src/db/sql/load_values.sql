@@ -1,7 +1,7 @@
 -- The value rows that one checkpoint has `named` in its `thread`, less those that its `neighbour`
 -- in the answer has too. OFFSET keeps each a lookup by key, whatever the planner believes.
 SELECT stored.*
-FROM (SELECT jsonb_object_keys(named) AS channel) AS wanted, LATERAL (
+FROM jsonb_each_text(named) AS wanted (channel, version), LATERAL (
     SELECT
         b.channel,
         b.version,
@@ -12,7 +12,7 @@ FROM (SELECT jsonb_object_keys(named) AS channel) AS wanted, LATERAL (
     FROM neograph_checkpoint_blobs AS b
     WHERE
         b.thread_id = thread AND b.channel = wanted.channel
-        AND b.version = (named ->> wanted.channel)::bigint
+        AND b.version = wanted.version::bigint
     OFFSET 0
 ) AS stored
-WHERE named -> wanted.channel IS DISTINCT FROM neighbour -> wanted.channel
+WHERE wanted.version IS DISTINCT FROM neighbour ->> wanted.channel
