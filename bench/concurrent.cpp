@@ -50,7 +50,7 @@ void save_in_coroutines(CheckpointStore& store, std::vector<Writer>& writers) {
     io.run();
 }
 
-constexpr int bursts = 4;
+constexpr int bursts = 12;
 constexpr int saves_in_a_burst = 768;
 
 std::string writer_name(int number) { return "writer-" + std::to_string(number); }

@@ -6,6 +6,7 @@
 
 mod call;
 mod job;
+mod pace;
 mod queue;
 mod retry;
 mod run;
@@ -208,6 +209,7 @@ impl Pool {
         let outcomes = MutexGuard::unlocked(queue, || run::jobs(self, &mut slot, jobs, now));
         // The slot goes back before anyone is answered, so a caller's next call finds it free.
         let answers = queue.finish(slot, outcomes, &closed);
+        self.wake_worker(queue);
         if queue.closed {
             self.drained.notify_all();
         }

@@ -9,18 +9,12 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use super::job::{BATCH_BYTES, Caller, Job, Outcome, Work};
+use super::pace::{PATIENCE, Pace};
 use super::slot::{Slot, Wire};
 use crate::{Error, Result};
 
 /// Past this, a larger batch saves little and its first caller waits longer.
 const BATCH_WRITES: usize = 64;
-
-/// A quick statement keeps a core busy, so a second one beside it only splits the batch. A slow one
-/// mostly waits for the network or the disk. One more may be in flight for each such span of time.
-const TIME_PER_LANE: Duration = Duration::from_micros(250);
-
-/// A statement that has run this long may be blocked, and holds no one back any more.
-const PATIENCE: Duration = Duration::from_millis(3);
 
 #[derive(PartialEq, Eq)]
 pub(super) enum Next {
@@ -50,8 +44,7 @@ pub(super) struct Queue {
     /// For each thread with a write in `writes` or in flight, the writes behind it.
     backlogs: HashMap<String, VecDeque<Job>>,
     running: Vec<Running>,
-    /// About the shortest of the recent write statements.
-    quickest: Duration,
+    pace: Pace,
     last_id: u64,
     waiting: usize,
     bytes: usize,
@@ -113,12 +106,14 @@ impl Queue {
     }
 
     fn held_until(&self, now: Instant) -> Option<Instant> {
-        let lanes = 1 + self.quickest.as_nanos() / TIME_PER_LANE.as_nanos();
-        let starts = self.running.iter().filter_map(|running| running.lane);
-        let ends = starts
-            .map(|start| start + PATIENCE)
-            .filter(|&end| end > now);
-        ends.clone().min().filter(|_| ends.count() as u128 >= lanes)
+        let in_flight = self.running.iter().filter_map(|running| {
+            let end = running.lane? + PATIENCE;
+            (end > now).then_some((end, running.callers.len()))
+        });
+        let carried = in_flight.clone().map(|(_, writes)| writes).sum();
+        let lanes = self.pace.lanes(carried, self.writes.len());
+        let ends = in_flight.map(|(end, _)| end);
+        ends.clone().min().filter(|_| ends.count() >= lanes)
     }
 
     /// Takes the job that `next` names, those that can share its statement, and a slot.
@@ -183,14 +178,9 @@ impl Queue {
             .running
             .iter()
             .position(|running| Arc::ptr_eq(&running.wire, &slot.wire));
-        if let Some(start) = self
-            .running
-            .swap_remove(index.expect("the slot was taken"))
-            .lane
-        {
-            // Drifts up, so that one lucky statement is forgotten.
-            self.quickest =
-                (now - start).min(self.quickest + self.quickest / 16 + TIME_PER_LANE / 16);
+        let ended = self.running.swap_remove(index.expect("the slot was taken"));
+        if let Some(start) = ended.lane {
+            self.pace.note(now - start, ended.callers.len());
         }
         let aborted = slot.wire.abort_reason();
         self.idle.push(slot);

@@ -7,8 +7,8 @@ use super::Pool;
 use super::job::{Effect, Job, Outcome, Work};
 use super::retry::Attempts;
 use super::slot::Slot;
+use crate::ErrorKind;
 use crate::db::batch::{self, Applied, Write};
-use crate::{Error, ErrorKind};
 
 pub(super) fn jobs(
     pool: &Pool,
@@ -19,21 +19,7 @@ pub(super) fn jobs(
     let waited: u128 = jobs.iter().map(|job| (now - job.queued).as_micros()).sum();
     pool.stats.lock().wait_micros += waited as u64;
 
-    let timeout = pool.options.timeout;
-    let outcomes = if now >= jobs[0].arrived + timeout {
-        let late = Error::new(
-            ErrorKind::Timeout,
-            format!("no connection came free within {timeout:?}"),
-        );
-        let outcome = |job: &Job| {
-            if now >= job.arrived + timeout {
-                job.fail(late.clone())
-            } else {
-                Outcome::Again
-            }
-        };
-        jobs.iter().map(outcome).collect()
-    } else if jobs.iter().all(|job| job.caller.is_answered()) {
+    let outcomes = if jobs.iter().all(|job| job.caller.is_answered()) {
         jobs.iter().map(|_| Outcome::Finished(Ok(()))).collect()
     } else if jobs[0].thread_id().is_some() {
         writes(pool, slot, &mut jobs)

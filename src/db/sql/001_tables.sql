@@ -10,30 +10,25 @@ BEGIN
     PERFORM set_config('role', pg_get_userbyid(relowner), true)
     FROM pg_class
     WHERE oid = to_regclass('neograph_checkpoints') AND pg_get_userbyid(relowner) <> current_user;
-
-    IF to_regclass('neograph_checkpoints') IS NULL THEN
-        CREATE TABLE neograph_checkpoints (
-            thread_id text NOT NULL,
-            checkpoint_id text NOT NULL,
-            parent_id text NOT NULL DEFAULT '',
-            current_node text NOT NULL DEFAULT '',
-            next_nodes jsonb NOT NULL DEFAULT '[]',
-            interrupt_phase text NOT NULL DEFAULT 'completed',
-            barrier_state jsonb NOT NULL DEFAULT '{}',
-            channel_versions jsonb NOT NULL DEFAULT '{}',
-            global_version bigint NOT NULL DEFAULT 0,
-            metadata jsonb NOT NULL DEFAULT '{}',
-            step bigint NOT NULL DEFAULT 0,
-            timestamp_ms bigint NOT NULL DEFAULT 0,
-            schema_version integer NOT NULL DEFAULT 2,
-            PRIMARY KEY (thread_id, checkpoint_id)
-        );
-        -- Unused here. NeoGraph 0.12 would build it after a rollback, blocking writers meanwhile.
-        CREATE INDEX neograph_checkpoints_recent
-            ON neograph_checkpoints (thread_id, timestamp_ms DESC, step DESC);
-    END IF;
 END
 $$;
+
+CREATE TABLE IF NOT EXISTS neograph_checkpoints (
+    thread_id text NOT NULL,
+    checkpoint_id text NOT NULL,
+    parent_id text NOT NULL DEFAULT '',
+    current_node text NOT NULL DEFAULT '',
+    next_nodes jsonb NOT NULL DEFAULT '[]',
+    interrupt_phase text NOT NULL DEFAULT 'completed',
+    barrier_state jsonb NOT NULL DEFAULT '{}',
+    channel_versions jsonb NOT NULL DEFAULT '{}',
+    global_version bigint NOT NULL DEFAULT 0,
+    metadata jsonb NOT NULL DEFAULT '{}',
+    step bigint NOT NULL DEFAULT 0,
+    timestamp_ms bigint NOT NULL DEFAULT 0,
+    schema_version integer NOT NULL DEFAULT 2,
+    PRIMARY KEY (thread_id, checkpoint_id)
+);
 
 CREATE TABLE IF NOT EXISTS neograph_checkpoint_blobs (
     thread_id text NOT NULL,
