@@ -120,7 +120,7 @@ fn a_retried_write_still_waits_for_a_synchronous_replica() {
     let server = Cluster::start();
     let (store, mut client) = (open(&server.url(), 1), server.client());
     let waiting = format!("SELECT {OTHERS} AND wait_event = 'SyncRep'");
-    for write in [Write::Save, Write::Put] {
+    for write in Write::ALL {
         let thread_id = format!("{write:?}");
         let (call, after) = write.on(&store, &thread_id, &fill(&store, &thread_id));
         reconfigure(&server, "synchronous_standby_names", "absent");

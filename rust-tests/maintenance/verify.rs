@@ -135,3 +135,22 @@ fn every_checkpoint_of_a_very_long_thread_is_checked_once() {
         assert_eq!((checked, ids), (10_050, vec!["t0-1", "t0-10001"]));
     }
 }
+
+#[test]
+fn a_mirror_that_differs_from_its_value_is_damage() {
+    for (version, id) in [(1, "t-0"), (4, "t-2")] {
+        let database = Database::new();
+        let store = database.store();
+        save_all(&store, chat("t", 3, 1500));
+        database.execute(&format!(
+            "UPDATE neograph_checkpoint_blobs SET blob_data = '[10]' WHERE version = {version}"
+        ));
+        let (checked, damage) = verify(&store);
+        assert_eq!((checked, damage[0].checkpoint_id.as_str()), (3, id));
+        assert!(
+            damage[0]
+                .problem
+                .contains(&format!("mirror of version {version}"))
+        );
+    }
+}

@@ -2,6 +2,7 @@
 
 use std::ops::ControlFlow::{self, Break, Continue};
 
+use postgres::types::Type;
 use serde::Serialize;
 
 use super::by_index;
@@ -32,7 +33,8 @@ pub struct Verified {
 }
 
 impl Store {
-    /// Puts every checkpoint together from its rows and checks each value against its digest.
+    /// Puts every checkpoint together from its rows and checks each value against its digest
+    /// and its JSONB mirror.
     /// After each batch, `report` is told how many were checked, and which are damaged.
     pub fn verify(&self, report: impl FnMut(u64, Vec<Damage>) + Send + 'static) -> Call<Verified> {
         let verified = Verified::default();
@@ -50,10 +52,12 @@ struct Verify<F> {
 }
 
 impl<F: FnMut(u64, Vec<Damage>)> Verify<F> {
-    fn record(&mut self, findings: Findings) {
+    fn record(&mut self, session: &mut Session, mut findings: Findings) -> Result<()> {
+        findings.check_mirrors(session)?;
         self.verified.checkpoints += findings.checked;
         self.verified.damaged += findings.damage.len() as u64;
         (self.report)(findings.checked, findings.damage);
+        Ok(())
     }
 }
 
@@ -66,8 +70,7 @@ impl<F: FnMut(u64, Vec<Damage>)> Chore for Verify<F> {
         for (thread_id, checkpoints) in thread_ids.iter().zip(loaded) {
             findings.check(thread_id, checkpoints);
         }
-        self.record(findings);
-        Ok(())
+        self.record(session, findings)
     }
 
     fn long(
@@ -95,8 +98,9 @@ impl<F: FnMut(u64, Vec<Damage>)> Chore for Verify<F> {
                 return Ok(Continue(()));
             }
         }
-        groups.advance(findings.bytes);
-        self.record(findings);
+        let bytes = findings.bytes;
+        self.record(session, findings)?;
+        groups.advance(bytes);
         Ok(Continue(()))
     }
 }
@@ -117,6 +121,8 @@ struct Findings {
     checked: u64,
     /// The JSON of the sound checkpoints.
     bytes: usize,
+    /// The thread and the id of each of them.
+    sound: (Vec<String>, Vec<String>),
     damage: Vec<Damage>,
 }
 
@@ -138,13 +144,43 @@ impl Findings {
     fn add(&mut self, thread_id: &str, id: &str, size: Result<usize>) {
         self.checked += 1;
         match size {
-            Ok(size) => self.bytes += size,
-            Err(error) => self.damage.push(Damage {
-                thread_id: thread_id.to_owned(),
-                checkpoint_id: id.to_owned(),
-                problem: error.to_string(),
-            }),
+            Ok(size) => {
+                self.bytes += size;
+                self.sound.extend([(thread_id.to_owned(), id.to_owned())]);
+            }
+            Err(error) => self.add_damage(thread_id, id, &error),
         }
+    }
+
+    fn add_damage(&mut self, thread_id: &str, id: &str, error: &Error) {
+        self.damage.push(Damage {
+            thread_id: thread_id.to_owned(),
+            checkpoint_id: id.to_owned(),
+            problem: error.to_string(),
+        });
+    }
+
+    /// No load reads the mirrors, but NeoGraph's own store and users' SQL do.
+    fn check_mirrors(&mut self, session: &mut Session) -> Result<()> {
+        if session.unmigrated()?.is_some() {
+            return Ok(());
+        }
+        let sql = include_str!("../db/sql/wrong_mirrors.sql");
+        let (threads, ids) = &self.sound;
+        let params = [
+            (threads as _, Type::TEXT_ARRAY),
+            (ids as _, Type::TEXT_ARRAY),
+        ];
+        for row in by_index(session, |session| session.query(sql, &params))? {
+            let (thread_id, id, channel, filed): (_, _, &str, i64) =
+                (row.get(0), row.get(1), row.get(2), row.get(3));
+            let error = Error::corrupt(format!(
+                "channel {channel:?}: the JSONB mirror of version {filed}, or of the row that it \
+                 extends, differs from the exact value"
+            ));
+            self.add_damage(thread_id, id, &in_checkpoint(error, thread_id, id));
+        }
+        Ok(())
     }
 }
 

@@ -20,7 +20,7 @@ const CANCEL_GRACE: Duration = Duration::from_secs(1);
 const INDEXING_TIME: Duration = Duration::from_secs(15 * 60);
 
 /// A client never shrinks its buffers, so after a statement this large it is replaced.
-const RECYCLE_BYTES: usize = 32 << 20;
+const RECYCLE_BYTES: usize = 16 << 20;
 
 /// How other threads reach the statement that runs in a slot.
 #[derive(Default)]

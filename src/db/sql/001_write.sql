@@ -6,14 +6,46 @@
 
 -- JSONB cannot hold NUL. Escaped backslashes are respelled first, so that they are not mistaken
 -- for the start of its escape. U+FFFD goes in as bytes, because SQL_ASCII refuses its escape.
+CREATE OR REPLACE FUNCTION neograph_pg_without_nul_v1(exact text) RETURNS text
+LANGUAGE plpgsql STABLE AS $$
+BEGIN
+    RETURN replace(
+        replace(exact, E'\\\\', E'\\u005c'), E'\\u0000', convert_from(E'\\xefbfbd', 'UTF8')
+    );
+END
+$$;
+
+-- Inlined into each statement, where every operation costs time to set up, so the rare ones are in
+-- the function above.
 CREATE OR REPLACE FUNCTION neograph_pg_mirror_v1(exact text) RETURNS jsonb
 LANGUAGE sql STABLE AS $$
-    SELECT CASE
-        WHEN strpos(exact, E'\\u0000') = 0 THEN exact
-        ELSE replace(
-            replace(exact, E'\\\\', E'\\u005c'), E'\\u0000', convert_from(E'\\xefbfbd', 'UTF8')
-        )
+    SELECT CASE strpos(exact, E'\\u0000')
+        WHEN 0 THEN exact ELSE neograph_pg_without_nul_v1(exact)
     END::jsonb
+$$;
+
+-- The mirror of a value that is stored as a tail, from its base's.
+CREATE OR REPLACE FUNCTION neograph_pg_extend_v1(base jsonb, tail text) RETURNS jsonb
+LANGUAGE sql STABLE AS $$
+    SELECT CASE
+        WHEN starts_with(tail, '"')
+            THEN to_jsonb((base #>> '{}') || (neograph_pg_mirror_v1(tail) #>> '{}'))
+        ELSE base || neograph_pg_mirror_v1(tail)
+    END
+$$;
+
+-- For a write that changed nothing because it is a retry. Its first attempt may have been cut off
+-- while it waited for a synchronous standby, and a commit waits for one only if it wrote a row.
+CREATE OR REPLACE FUNCTION neograph_pg_await_standby_v1() RETURNS void
+LANGUAGE plpgsql AS $$
+BEGIN
+    IF current_setting('synchronous_standby_names') <> '' THEN
+        INSERT INTO neograph_checkpoint_writes (thread_id, parent_checkpoint_id, seq, task_id)
+        VALUES ('', '', -pg_backend_pid(), '');
+        DELETE FROM neograph_checkpoint_writes AS w
+        WHERE w.thread_id = '' AND w.parent_checkpoint_id = '' AND w.seq = -pg_backend_pid();
+    END IF;
+END
 $$;
 
 -- Locks threads as NeoGraph 0.16 does. A statement that carries several callers' writes is not
@@ -156,10 +188,7 @@ BEGIN
             END,
             CASE
                 WHEN v_filed[i] < -(1::bigint << 62) THEN 'null'
-                WHEN starts_with(v_text[i], '"') THEN to_jsonb(
-                    (b.blob_data #>> '{}') || (neograph_pg_mirror_v1(v_text[i]) #>> '{}')
-                )
-                ELSE b.blob_data || neograph_pg_mirror_v1(v_text[i])
+                ELSE neograph_pg_extend_v1(b.blob_data, v_text[i])
             END
         FROM unnest(tails) AS i, LATERAL (
             SELECT base.blob_data, base.ngpg_place FROM neograph_checkpoint_blobs AS base
@@ -217,8 +246,6 @@ CREATE OR REPLACE FUNCTION neograph_pg_put_writes_v1(
 LANGUAGE plpgsql
 SET plan_cache_mode = force_generic_plan SET enable_seqscan = off SET enable_sort = off
 SET jit = off AS $$
-DECLARE
-    added integer;
 BEGIN
     INSERT INTO neograph_checkpoint_writes (
         thread_id, parent_checkpoint_id, seq, task_id, task_path, node_name, writes_json,
@@ -242,14 +269,8 @@ BEGIN
             AND w.task_id = task_ids[i] AND w.ngpg_token = tokens[i]
         LIMIT 1
     ) IS NULL;
-
-    -- The first attempt may have been cut off while it waited for a synchronous standby. A commit
-    -- waits for one only if it changed something.
-    GET DIAGNOSTICS added = ROW_COUNT;
-    IF added = 0 THEN
-        UPDATE neograph_checkpoint_writes AS w SET ngpg_token = w.ngpg_token
-        WHERE w.thread_id = thread_ids[1] AND w.parent_checkpoint_id = parent_ids[1]
-            AND w.ngpg_token = tokens[1];
+    IF NOT FOUND THEN
+        PERFORM neograph_pg_await_standby_v1();
     END IF;
     RETURN true;
 END
@@ -262,6 +283,9 @@ BEGIN
     FOR i IN 1..cardinality(thread_ids) LOOP
         DELETE FROM neograph_checkpoint_writes AS w
         WHERE w.thread_id = thread_ids[i] AND w.parent_checkpoint_id = parent_ids[i];
+        IF NOT FOUND THEN
+            PERFORM neograph_pg_await_standby_v1();
+        END IF;
     END LOOP;
     RETURN true;
 END
@@ -281,6 +305,9 @@ BEGIN
     DELETE FROM neograph_checkpoint_blobs AS b WHERE b.thread_id = ANY (thread_ids);
     DELETE FROM neograph_checkpoints AS c WHERE c.thread_id = ANY (thread_ids);
     GET DIAGNOSTICS deleted = ROW_COUNT;
+    IF deleted = 0 THEN
+        PERFORM neograph_pg_await_standby_v1();
+    END IF;
     RETURN deleted;
 END
 $$;
