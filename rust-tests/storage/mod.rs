@@ -3,3 +3,4 @@
 mod appends;
 mod exact;
 pub mod model;
+mod plans;

@@ -1,0 +1,56 @@
+//! A connection keeps the plans that it made while the tables were empty.
+
+use neograph_pg::{Options, Storage, Store};
+
+use crate::support::cluster::wait_until;
+use crate::support::database::{Database, options};
+use crate::support::original;
+use crate::support::records::{chat, latest, pending_write, save_all};
+
+const ROWS_READ: &str = "SELECT (
+    (SELECT sum(seq_tup_read) FROM pg_stat_user_tables)
+    + (SELECT sum(idx_tup_read) FROM pg_stat_user_indexes))::bigint";
+
+fn use_every_operation(store: &Store, thread_id: &str) {
+    save_all(store, chat(thread_id, 3, 1500));
+    let id = latest(store, thread_id).unwrap().id;
+    assert!(store.load_by_id(&id).wait().unwrap().is_some());
+    assert_eq!(store.list(thread_id, 2).wait().unwrap().len(), 2);
+    store
+        .put_writes(thread_id, &id, pending_write("task", "1"))
+        .wait()
+        .unwrap();
+    assert_eq!(store.get_writes(thread_id, &id).wait().unwrap().len(), 1);
+    store.clear_writes(thread_id, &id).wait().unwrap();
+    store.delete_thread("absent").wait().unwrap();
+}
+
+#[test]
+fn plans_made_on_empty_tables_read_few_rows_of_full_ones() {
+    // The planner assumes ten pages until a table has been analyzed, and then believes it is empty.
+    for preparation in ["", "ANALYZE"] {
+        let database = Database::new();
+        let options = Options {
+            pool_size: 1,
+            ..options(Storage::Compatible)
+        };
+        let store = Store::open(&database.url(), options).unwrap();
+        database.execute(&format!(
+            "ALTER TABLE neograph_checkpoints SET (autovacuum_enabled = off);
+            ALTER TABLE neograph_checkpoint_blobs SET (autovacuum_enabled = off);
+            ALTER TABLE neograph_checkpoint_writes SET (autovacuum_enabled = off); {preparation}"
+        ));
+        use_every_operation(&store, "first");
+        original::fill(&database, 2, 3000);
+        database.execute(
+            "INSERT INTO neograph_checkpoint_writes (thread_id, parent_checkpoint_id, seq, task_id)
+            SELECT 't0', s, 0, 'task' FROM generate_series(1, 3000) AS s",
+        );
+        use_every_operation(&store, "t0");
+        drop(store);
+        let cleared = "SELECT sum(n_tup_del)::bigint FROM pg_stat_user_tables";
+        wait_until("the backend reports", || database.number(cleared) == 2);
+        let read = database.number(ROWS_READ);
+        assert!(read < 300, "{read} rows read after {preparation:?}");
+    }
+}
