@@ -94,17 +94,20 @@ void read_back(Trial& trial, const Series& series, const std::vector<Saved>& sav
     }
 }
 
-/// Records what `write` adds to the log, and the size of the tables afterwards.
+/// Records what `write` adds to the log and to the tables, indexes included.
 void measure_space(Trial& trial, const auto& write) {
-    const auto start = trial.sql.quote(trial.sql.run("SELECT pg_current_wal_insert_lsn()"));
-    write();
-    const auto record = [&](const char* metric, const std::string& query) {
-        trial.record(metric, static_cast<double>(trial.sql.number(query)));
+    const auto bytes = [&](const char* query) {
+        return static_cast<double>(trial.sql.number(query));
     };
-    record("wal", "SELECT pg_current_wal_insert_lsn() - " + start + "::pg_lsn");
-    record("disk",
-           "SELECT sum(pg_total_relation_size(oid)) FROM pg_class "
-           "WHERE relkind = 'r' AND relnamespace = 'public'::regnamespace");
+    const char* log = "SELECT pg_current_wal_insert_lsn() - '0/0'";
+    const char* tables =
+        "SELECT coalesce(sum(pg_total_relation_size(oid)), 0) FROM pg_class "
+        "WHERE relkind = 'r' AND relnamespace = 'public'::regnamespace";
+    const double log_before = bytes(log);
+    const double tables_before = bytes(tables);
+    write();
+    trial.record("wal", bytes(log) - log_before);
+    trial.record("disk", bytes(tables) - tables_before);
 }
 
 /// A field of /proc/self/status, in bytes.
