@@ -44,7 +44,7 @@ pub use admin::{
 pub use connect::{ServerInfo, probe, probe_with_env};
 pub use db::load::Checkpoints;
 pub use db::migrate::migration_sql;
-pub use db::schema::FORMAT_VERSION;
+pub use db::scripts::FORMAT_VERSION;
 pub use error::{Error, ErrorKind, Result};
 pub use format::Json;
 pub use format::limits::{MAX_CALL_BYTES, MAX_DEPTH, MAX_KEY_BYTES, MAX_VALUE_BYTES};

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use postgres::types::Type;
 
 use crate::db::batch::Write;
-use crate::db::load::Checkpoints;
+use crate::db::load::{self, Checkpoints};
 use crate::db::pending::{Put, Step};
 use crate::db::queries::Query;
 use crate::db::save::Save;
@@ -48,6 +48,16 @@ impl Store {
     /// The checkpoint with this id, in any thread.
     pub fn load_by_id(&self, id: &str) -> Call<Option<Checkpoint>> {
         self.load(Query::ById, owned("checkpoint id", id))
+    }
+
+    /// The checkpoint with this id in this thread.
+    pub fn load_in_thread(&self, thread_id: &str, id: &str) -> Call<Option<Checkpoint>> {
+        let key = owned("thread id", thread_id)
+            .and_then(|thread_id| Ok((thread_id, vec![owned("checkpoint id", id)?])));
+        let body = key.map(|(thread_id, ids)| {
+            move |session: &mut Session| load::group(session, &thread_id, &ids)?.next().transpose()
+        });
+        Call::once(&self.pool, Effect::Reads, body)
     }
 
     fn load(&self, query: Query, key: Result<String>) -> Call<Option<Checkpoint>> {

@@ -1,6 +1,8 @@
+use neograph_pg::Storage;
+
 use crate::support::database::Database;
 use crate::support::original::{self, Release};
-use crate::support::records::{checkpoint, json, latest, list, save_all};
+use crate::support::records::{chat, checkpoint, json, latest, list, save_all};
 
 #[test]
 fn a_row_without_a_digest_is_shared_only_if_it_holds_the_same_value() {
@@ -66,4 +68,83 @@ fn a_bulk_load_of_many_threads_does_not_run_out_of_locks() {
     assert_eq!(latest(&store, "t59999").unwrap().id, "t59999-1");
     database.execute("DELETE FROM neograph_checkpoint_blobs");
     assert_eq!(store.blob_count().wait().unwrap(), 0);
+}
+
+#[test]
+fn rows_that_were_copied_without_their_sequence_are_overtaken_by_any_store_s_save() {
+    let database = Database::new();
+    let store = database.store();
+    save_all(
+        &store,
+        ["a", "b", "c", "d"].map(|id| checkpoint("t", id, &[])),
+    );
+    let rewind = "ALTER SEQUENCE neograph_checkpoints_save_seq RESTART";
+    let saves = [
+        (
+            "e",
+            "INSERT INTO neograph_checkpoints (thread_id, checkpoint_id) VALUES ('t', 'e')",
+        ),
+        (
+            "a",
+            "UPDATE neograph_checkpoints SET channel_versions = '{}' WHERE checkpoint_id = 'a'",
+        ),
+    ];
+    for (id, sql) in saves {
+        database.execute(rewind);
+        database.execute(sql);
+        assert_eq!(latest(&store, "t").unwrap().id, id);
+    }
+    database.execute(rewind);
+    save_all(&store, [checkpoint("t", "ours", &[])]);
+    database.execute(
+        "INSERT INTO neograph_checkpoints (thread_id, checkpoint_id, save_seq, ngpg_saved_at)
+        VALUES ('t', 'restored', 1, '2026-01-01')",
+    );
+    assert_eq!(latest(&store, "t").unwrap().id, "ours");
+}
+
+#[test]
+fn converting_keeps_the_latest_of_old_rows_that_tie() {
+    let database = Database::new();
+    original::create_tables(&database, Release::V0_12);
+    original::fill(&database, 20, 3);
+    database.execute("UPDATE neograph_checkpoints SET timestamp_ms = 1, step = 1");
+    let store = database.store();
+    let all_latest = || Vec::from_iter((0..20).map(|thread| latest(&store, &format!("t{thread}"))));
+    let before = all_latest();
+    store.convert(Storage::Compact, drop).wait().unwrap();
+    assert_eq!(all_latest(), before);
+}
+
+#[test]
+fn an_append_whose_spare_row_the_original_rewrote_is_saved() {
+    let database = Database::new();
+    let store = database.store();
+    let turns: Vec<_> = chat("t", 2, 1500).collect();
+    save_all(&store, [checkpoint("t", "clash", &[("messages", 3, "0")])]);
+    save_all(&store, turns.clone());
+    database.execute(
+        "UPDATE neograph_checkpoint_blobs
+        SET ngpg_digest = NULL, ngpg_base = NULL, ngpg_tail = NULL, ngpg_place = NULL
+        WHERE ngpg_base IS NOT NULL",
+    );
+    let saved = save_all(&store, turns);
+    assert_eq!(latest(&store, "t").as_ref(), saved.first());
+}
+
+#[test]
+fn a_save_does_not_wait_for_a_row_that_the_original_is_deleting() {
+    let database = Database::new();
+    original::create_tables(&database, Release::V0_12);
+    original::fill(&database, 1, 1);
+    let store = database.store();
+    let mut deleter = database.client();
+    deleter
+        .batch_execute("BEGIN; SELECT FROM neograph_checkpoint_blobs FOR UPDATE")
+        .unwrap();
+    let saved = save_all(&store, [checkpoint("t0", "new", &[("n", 1, "1")])]);
+    deleter
+        .batch_execute("DELETE FROM neograph_checkpoint_blobs WHERE version = 1; COMMIT")
+        .unwrap();
+    assert_eq!(latest(&store, "t0").as_ref(), saved.first());
 }

@@ -11,8 +11,12 @@ use crate::support::records::{latest, list};
 const BUILDS: &str = "SELECT count(*) FROM pg_stat_activity
     WHERE datname = current_database() AND query LIKE 'CREATE INDEX CONCURRENTLY%' AND state = 'active'";
 
+/// Takes the tables in the order that the original's save does.
 fn insert(id: usize) -> String {
-    format!("INSERT INTO neograph_checkpoints (thread_id, checkpoint_id) VALUES ('live', '{id}')")
+    format!(
+        "WITH value AS (INSERT INTO neograph_checkpoint_blobs VALUES ('live', 'n', {id}, '0'))
+        INSERT INTO neograph_checkpoints (thread_id, checkpoint_id) VALUES ('live', '{id}')"
+    )
 }
 
 fn missing_indexes(store: &Store) -> Vec<String> {

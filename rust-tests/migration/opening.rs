@@ -202,3 +202,41 @@ fn tables_that_are_recreated_bare_are_upgraded_again() {
     let saved = save_all(&store, [checkpoint("t", "b", &[("x", 1, "-0.0")])]);
     assert_eq!(list(&reader, "t"), saved);
 }
+
+#[test]
+fn functions_and_triggers_that_a_dump_of_the_tables_left_out_are_made_again() {
+    for lost in [
+        "FUNCTION neograph_pg_latest_v1",
+        "TRIGGER neograph_pg_rebase ON neograph_checkpoint_blobs",
+    ] {
+        let database = Database::new();
+        let saved = save_all(&database.store(), [checkpoint("t", "a", &[("x", 1, "1")])]);
+        database.execute(&format!("DROP {lost}"));
+        let error = database
+            .read_only_store()
+            .load_latest("t")
+            .wait()
+            .unwrap_err();
+        assert!(error.to_string().contains("neograph-pg migrate"), "{error}");
+        drop(database.store());
+        assert_eq!(
+            latest(&database.read_only_store(), "t").as_ref(),
+            saved.first()
+        );
+    }
+}
+
+#[test]
+fn a_store_opens_even_if_the_server_refuses_to_build_an_index() {
+    let database = Database::new();
+    let saved = save_all(&database.store(), [checkpoint("t", "a", &[])]);
+    database.execute(
+        "DROP INDEX neograph_checkpoints_save_order;
+        CREATE FUNCTION refuse() RETURNS event_trigger LANGUAGE plpgsql
+            AS $$ BEGIN RAISE 'no room'; END $$;
+        CREATE EVENT TRIGGER no_ddl ON ddl_command_start EXECUTE FUNCTION refuse()",
+    );
+    let store = database.store();
+    let later = save_all(&store, [checkpoint("t", "b", &[])]);
+    assert_eq!(list(&store, "t"), [later, saved].concat());
+}

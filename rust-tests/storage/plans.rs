@@ -54,3 +54,19 @@ fn plans_made_on_empty_tables_read_few_rows_of_full_ones() {
         assert!(read < 300, "{read} rows read after {preparation:?}");
     }
 }
+
+#[test]
+fn a_wide_fan_out_reads_rows_in_proportion_to_its_width() {
+    let database = Database::new();
+    let store = database.store();
+    for task in 0..300 {
+        store
+            .put_writes("t", "parent", pending_write(&format!("task{task}"), "1"))
+            .wait()
+            .unwrap();
+    }
+    drop(store);
+    let added = "SELECT sum(n_tup_ins)::bigint FROM pg_stat_user_tables";
+    wait_until("the backends report", || database.number(added) == 300);
+    assert!(database.number(ROWS_READ) < 900);
+}

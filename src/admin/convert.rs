@@ -6,11 +6,12 @@ use std::ops::ControlFlow::{self, Continue};
 use postgres::types::Type;
 use serde::Serialize;
 
-use super::groups::{Groups, load_group, load_threads};
+use super::groups::{Groups, load_threads};
 use super::walk::{Chore, Threads, Walk};
 use super::{locked, sweep};
 use crate::db::Session;
 use crate::db::batch::{self, Applied, Write};
+use crate::db::load;
 use crate::db::save::Save;
 use crate::format::filing::COMPACT_MARK;
 use crate::format::foreign::ENVELOPE;
@@ -109,7 +110,7 @@ impl<F: FnMut(u64)> Chore for Convert<F> {
         let thread_ids = [thread_id.to_owned()];
         let (due, saved) = locked(session, &thread_ids, true, |session| {
             let due = self.lock_rows(session, &thread_ids, Some(ids))?;
-            let loaded = vec![load_group(session, thread_id, ids)?];
+            let loaded = vec![load::group(session, thread_id, ids)?];
             let saved = self.save(
                 session,
                 &due,
@@ -138,6 +139,8 @@ impl<F: FnMut(u64)> Convert<F> {
         thread_ids: &[String],
         ids: Option<&[String]>,
     ) -> Result<Due> {
+        let threads = [(&thread_ids as _, Type::TEXT_ARRAY)];
+        session.query(include_str!("../db/sql/pin_latest.sql"), &threads)?;
         let sql = format!(
             "SELECT thread_id, checkpoint_id, ngpg_shape IS NULL AND metadata ? $3 AS is_wrapped
             FROM neograph_checkpoints

@@ -4,7 +4,7 @@ use std::collections::HashSet;
 use std::ops::ControlFlow::{self, Break, Continue};
 use std::time::Duration;
 
-use super::prune::{Removal, Removed};
+use super::removal::{Removal, Removed};
 use super::threads::{ThreadInfo, summaries};
 use super::walk::{Threads, fitting};
 use super::{bigint, by_index, locked};

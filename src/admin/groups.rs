@@ -7,7 +7,7 @@ use postgres::types::Type;
 
 use super::{bigint, by_index, count};
 use crate::db::Session;
-use crate::db::queries::{Query, list_each};
+use crate::db::queries::list_each;
 use crate::{Checkpoints, Result};
 
 /// About half a megabyte of ids.
@@ -97,19 +97,6 @@ impl Groups {
         ];
         session.read(&sql, &params)
     }
-}
-
-/// Those of the checkpoints `ids` that the thread still has, last saved first.
-pub(super) fn load_group(
-    session: &mut Session,
-    thread_id: &str,
-    ids: &[String],
-) -> Result<Checkpoints> {
-    let rows = Query::Group.run(
-        session,
-        &[(&thread_id, Type::TEXT), (&ids, Type::TEXT_ARRAY)],
-    )?;
-    Ok(Checkpoints::new(session, rows))
 }
 
 /// Each thread's checkpoints, last saved first.

@@ -1,16 +1,15 @@
-//! A thread's checkpoints without their values, and one of them with.
+//! A thread's checkpoints without their values.
 
 use postgres::Row;
 use postgres::types::Type;
 
-use super::groups::load_group;
 use super::{bigint, by_index};
 use crate::db::Session;
 use crate::db::load::parse_column;
 use crate::format::limits::check_name;
 use crate::format::{filing, foreign};
 use crate::pool::Effect;
-use crate::{Call, Checkpoint, Error, Json, Phase, Result, Store};
+use crate::{Call, Error, Json, Phase, Result, Store};
 
 /// A page of one thread's history.
 #[derive(Clone, Debug)]
@@ -37,7 +36,7 @@ impl HistoryQuery {
     }
 }
 
-/// A [`Checkpoint`] without its values.
+/// A [`Checkpoint`](crate::Checkpoint) without its values.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct HistoryEntry {
     /// Its id.
@@ -70,15 +69,6 @@ impl Store {
             query.before.as_deref().unwrap_or_default(),
         ));
         let body = move |session: &mut Session| by_index(session, |session| page(session, &query));
-        Call::once(&self.pool, Effect::Reads, checked.map(|()| body))
-    }
-
-    /// The checkpoint with this id in this thread.
-    pub fn load_in_thread(&self, thread_id: &str, id: &str) -> Call<Option<Checkpoint>> {
-        let checked = check_name("thread id", thread_id).and(check_name("checkpoint id", id));
-        let (thread_id, ids) = (thread_id.to_owned(), [id.to_owned()]);
-        let body =
-            move |session: &mut Session| load_group(session, &thread_id, &ids)?.next().transpose();
         Call::once(&self.pool, Effect::Reads, checked.map(|()| body))
     }
 }

@@ -3,15 +3,14 @@
 use std::ops::ControlFlow::{self, Break, Continue};
 
 use postgres::types::Type;
-use serde::Serialize;
 
+use super::removal::{Removal, Removed};
 use super::sweep::{self, BATCH_ROWS};
 use super::walk::{Chore, Threads, Walk};
-use super::{bigint, by_index, count, locked};
+use super::{bigint, by_index, locked};
 use crate::db::Session;
 use crate::db::batch::Arguments;
 use crate::format::limits::check_name;
-use crate::pool::Effect;
 use crate::{Call, Error, Result, Store};
 
 /// What to prune.
@@ -23,30 +22,6 @@ pub struct PruneOptions {
     pub thread_id: Option<String>,
     /// Only count.
     pub dry_run: bool,
-}
-
-/// What was removed or, in a dry run, would be.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize)]
-pub struct Removed {
-    /// Threads trimmed by `prune`, or deleted by `expire`.
-    pub threads: u64,
-    /// Checkpoints deleted.
-    pub checkpoints: u64,
-}
-
-impl Removed {
-    fn add(&mut self, row: &postgres::Row) {
-        self.threads += count(row, "threads");
-        self.checkpoints += count(row, "checkpoints");
-    }
-}
-
-/// A dry run of `prune` or `expire`, or the real thing.
-pub(super) trait Removal: Send + 'static {
-    fn step(&mut self, session: &mut Session) -> Result<ControlFlow<()>>;
-
-    /// The tally so far.
-    fn removed(&self) -> Removed;
 }
 
 impl Store {
@@ -70,28 +45,6 @@ impl Store {
             let walk = threads.map(|threads| Walk::new(threads, Prune { keep, removed }));
             self.remove(false, walk, progress)
         }
-    }
-
-    pub(super) fn remove(
-        &self,
-        dry_run: bool,
-        removal: Result<impl Removal>,
-        mut progress: impl FnMut(u64) + Send + 'static,
-    ) -> Call<Removed> {
-        let step = removal.map(|mut removal| {
-            move |session: &mut Session| {
-                let before = removal.removed().checkpoints;
-                let flow = removal.step(session)?;
-                progress(removal.removed().checkpoints - before);
-                Ok(flow.map_break(|()| removal.removed()))
-            }
-        });
-        let effect = if dry_run {
-            Effect::Reads
-        } else {
-            Effect::Writes
-        };
-        Call::steps(&self.pool, effect, step)
     }
 }
 

@@ -6,9 +6,10 @@ use postgres::types::Type;
 use serde::Serialize;
 
 use super::by_index;
-use super::groups::{Groups, load_group, load_threads};
+use super::groups::{Groups, load_threads};
 use super::walk::{Chore, Threads, Walk};
 use crate::db::Session;
+use crate::db::load::{self, in_checkpoint};
 use crate::pool::Effect;
 use crate::{Call, Checkpoint, Checkpoints, Error, Json, Result, Store};
 
@@ -85,7 +86,7 @@ impl<F: FnMut(u64, Vec<Damage>)> Chore for Verify<F> {
         }
         let mut findings = Findings::default();
         match (
-            by_index(session, |session| load_group(session, thread_id, ids)),
+            by_index(session, |session| load::group(session, thread_id, ids)),
             ids,
         ) {
             (Ok(checkpoints), _) => findings.check(thread_id, checkpoints),
@@ -110,10 +111,6 @@ fn is_unreadable(error: &Error) -> bool {
     error
         .sqlstate()
         .is_some_and(|code| code.starts_with("22") || code == "XX001")
-}
-
-fn in_checkpoint(error: Error, thread_id: &str, id: &str) -> Error {
-    error.context(format_args!("checkpoint {id:?} of thread {thread_id:?}"))
 }
 
 #[derive(Default)]

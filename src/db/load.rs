@@ -4,9 +4,11 @@ use std::collections::BTreeMap;
 use std::str::FromStr;
 
 use postgres::Row;
+use postgres::types::Type;
 use serde::de::DeserializeOwned;
 
 use super::Session;
+use super::queries::Query;
 use super::values::Values;
 use crate::format::shape::{self, Layout};
 use crate::format::{filing, foreign};
@@ -26,6 +28,20 @@ struct Head([Option<String>; 16]);
 
 pub(super) fn size_of_rows(rows: &[Row]) -> usize {
     rows.iter().map(Row::raw_size_bytes).sum()
+}
+
+/// Those of the checkpoints `ids` that the thread still has, last saved first.
+pub(crate) fn group(session: &mut Session, thread_id: &str, ids: &[String]) -> Result<Checkpoints> {
+    let rows = Query::Group.run(
+        session,
+        &[(&thread_id, Type::TEXT), (&ids, Type::TEXT_ARRAY)],
+    )?;
+    Ok(Checkpoints::new(session, rows))
+}
+
+/// Says where `error` happened.
+pub(crate) fn in_checkpoint(error: Error, thread_id: &str, id: &str) -> Error {
+    error.context(format_args!("checkpoint {id:?} of thread {thread_id:?}"))
 }
 
 impl Checkpoints {
@@ -69,9 +85,11 @@ impl Checkpoints {
                 },
                 hints,
             )),
-            Err(error) => Err(error
-                .with_kind(crate::ErrorKind::Corrupt)
-                .context(format_args!("checkpoint {id:?} of thread {thread_id:?}"))),
+            Err(error) => Err(in_checkpoint(
+                error.with_kind(crate::ErrorKind::Corrupt),
+                &thread_id,
+                &id,
+            )),
         })
     }
 }

@@ -5,22 +5,14 @@ use std::time::{Duration, Instant};
 
 use postgres_protocol::escape::escape_identifier;
 
-use super::Session;
-use super::queries::Query;
-use super::schema::{FORMAT_VERSION, INDEXES, Schema, TABLES};
-use crate::{Error, ErrorKind, Result};
-
-/// The scripts of each format, in order. Released ones never change.
-const MIGRATIONS: [&[&str]; FORMAT_VERSION as usize] = [&[
-    include_str!("sql/001_tables.sql"),
-    include_str!("sql/001_write.sql"),
-    include_str!("sql/001_triggers.sql"),
-    include_str!("sql/001_prune.sql"),
-]];
+use super::schema::{INDEXES, Schema, TABLES};
+use super::{Session, scripts};
+use crate::{ErrorKind, FORMAT_VERSION, Result};
 
 /// Locks with two keys cannot collide with the threads' locks, which have one. Each schema has
 /// its own.
 const LOCK_KEYS: &str = "1852272743, hashtext(coalesce(current_schema(), ''))";
+const INDEXING_LOCK_KEYS: &str = "1852272744, hashtext(current_schema())";
 
 /// Tables up to this size are indexed inside the migration, which takes some 50 ms.
 const SMALL_BYTES: i64 = 4 << 20;
@@ -35,12 +27,7 @@ const WORTH_RETRYING: [&str; 5] = ["55P03", "40P01", "23505", "42P07", "42710"];
 const NOT_ALLOWED: [&str; 3] = ["42501", "3F000", "25006"];
 
 fn upgrade_sql(from: u32) -> String {
-    let scripts = MIGRATIONS[from as usize..]
-        .iter()
-        .flat_map(|scripts| scripts.iter());
-    let mut sql: String = scripts.flat_map(|script| [script, "\n"]).collect();
-    sql.extend(Query::ALL.map(Query::definition));
-    sql + &Schema::stamp_sql()
+    scripts::after(from) + &Schema::stamp_sql()
 }
 
 fn index_sql(how: &str, (name, target): (&str, &str)) -> String {
@@ -59,15 +46,10 @@ pub fn migration_sql(role: Option<&str>) -> String {
     let (comment, role) = role.map_or(("-- ", "your_role".to_owned()), |role| {
         ("", escape_identifier(role))
     });
-    let functions: Vec<_> = sql
-        .lines()
-        .filter_map(|line| {
-            line.strip_prefix("CREATE OR REPLACE FUNCTION ")?
-                .split('(')
-                .next()
-        })
-        .collect();
-    let (tables, functions) = (TABLES.join(", "), functions.join(", "));
+    let (tables, functions) = (
+        TABLES.join(", "),
+        scripts::names("CREATE OR REPLACE FUNCTION ").join(", "),
+    );
     let _ = write!(
         sql,
         "\n{comment}GRANT SELECT, INSERT, UPDATE, DELETE ON {tables} TO {role};\n\
@@ -109,7 +91,9 @@ pub(crate) fn upgrade(session: &mut Session, deadline: Instant) -> Result<Schema
 
 /// Drops the tables and creates them again, in one transaction.
 pub(crate) fn recreate(session: &mut Session) -> Result<()> {
-    let drop = format!("DROP TABLE IF EXISTS {}", TABLES.join(", "));
+    // In the order in which a save takes them.
+    let [checkpoints, blobs, writes] = TABLES;
+    let drop = format!("DROP TABLE IF EXISTS {blobs}, {checkpoints}, {writes}");
     session.transaction(|session| apply(session, &drop))
 }
 
@@ -142,19 +126,33 @@ fn apply(session: &mut Session, first: &str) -> Result<()> {
 /// so a transaction on a second connection, `guard`, holds the lock.
 pub(crate) fn build_indexes(session: &mut Session, guard: &mut Session) -> Result<()> {
     guard.transaction(|guard| {
-        let lock = "SELECT pg_try_advisory_xact_lock(1852272744, hashtext(current_schema()))";
-        if !guard.query_one(lock, &[])?.get::<_, bool>(0) {
+        let lock = format!("SELECT pg_try_advisory_xact_lock({INDEXING_LOCK_KEYS})");
+        if !guard.query_one(&lock, &[])?.get::<_, bool>(0) {
             return Ok(());
         }
         // This also ends the statement above, whose snapshot the build would wait for.
         guard.script("SET LOCAL idle_in_transaction_session_timeout = 0")?;
-        for index @ (name, _) in Schema::inspect(session)?.missing_indexes() {
-            // An interrupted build leaves an invalid index under the name.
-            session
-                .script(&format!("DROP INDEX CONCURRENTLY IF EXISTS {name}"))
-                .and_then(|()| session.script(&index_sql("CONCURRENTLY IF NOT EXISTS", index)))
-                .map_err(|error: Error| error.context(format_args!("building the index {name}")))?;
+        // A setting made behind a pooler would stay on a backend that others use.
+        if session.is_direct()? {
+            session.script("SET statement_timeout = 0; SET lock_timeout = 0")?;
         }
-        Ok(())
+        Schema::inspect(session)?
+            .missing_indexes()
+            .into_iter()
+            .try_for_each(|index| build_index(session, index))
     })
+}
+
+fn build_index(session: &mut Session, index @ (name, _): (&str, &str)) -> Result<()> {
+    let mut build = || {
+        // An interrupted build leaves an invalid index under the name.
+        session.script(&format!("DROP INDEX CONCURRENTLY IF EXISTS {name}"))?;
+        session.script(&index_sql("CONCURRENTLY IF NOT EXISTS", index))
+    };
+    // The DDL of a NeoGraph store that starts meanwhile can deadlock with the build.
+    match build() {
+        Err(error) if error.sqlstate() == Some("40P01") => build(),
+        result => result,
+    }
+    .map_err(|error| error.context(format_args!("building the index {name}")))
 }

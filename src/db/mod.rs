@@ -7,6 +7,7 @@ pub(crate) mod pending;
 pub(crate) mod queries;
 pub(crate) mod save;
 pub(crate) mod schema;
+pub(crate) mod scripts;
 mod session;
 mod values;
 

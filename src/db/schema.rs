@@ -1,13 +1,13 @@
 //! What is in the database now.
 
+use std::sync::LazyLock;
+
 use postgres::types::Type;
 use serde::Deserialize;
 
 use super::Session;
+use super::scripts::{self, FORMAT_VERSION};
 use crate::{Error, ErrorKind, Result};
-
-/// The stored format that this release writes.
-pub const FORMAT_VERSION: u32 = 1;
 
 pub(crate) const TABLES: [&str; 3] = [
     "neograph_checkpoints",
@@ -61,6 +61,13 @@ pub(crate) const INDEXES: [(&str, &str); 4] = [
     ),
 ];
 
+/// The functions and triggers, which a dump of the tables alone leaves out.
+static ROUTINES: LazyLock<Vec<String>> = LazyLock::new(|| {
+    ["CREATE OR REPLACE FUNCTION ", "CREATE TRIGGER "]
+        .map(scripts::names)
+        .concat()
+});
+
 /// The comment on the column `ngpg_shape`, so that it goes whenever the table does.
 #[derive(Clone, Copy, Default, Deserialize)]
 struct Stamp {
@@ -74,6 +81,7 @@ pub(crate) struct Schema {
     pub(crate) format: u32,
     /// The role owns the tables, and the server takes writes.
     pub(crate) may_alter: bool,
+    has_routines: bool,
     paths: Vec<String>,
     indexes: Vec<String>,
 }
@@ -88,7 +96,7 @@ impl Schema {
         let names = INDEXES.map(|(name, _)| name).to_vec();
         let row = session.query_one(
             include_str!("sql/inspect.sql"),
-            &[(&names, Type::TEXT_ARRAY)],
+            &[(&names, Type::TEXT_ARRAY), (&*ROUTINES, Type::TEXT_ARRAY)],
         )?;
         if row.get::<_, i32>("server_version") < 120_000 {
             return Err(unusable("PostgreSQL 12 or later is needed".to_owned()));
@@ -120,11 +128,12 @@ impl Schema {
         let mut schema = Self {
             format: stamp.format,
             may_alter: row.get("may_alter"),
+            has_routines: row.get("has_routines"),
             paths: row.get("paths"),
             indexes: row.get("indexes"),
         };
         // NeoGraph's own `drop_schema` takes the tables one at a time.
-        if schema.format == FORMAT_VERSION && !schema.has_our_columns() {
+        if schema.format == FORMAT_VERSION && !(schema.has_our_columns() && schema.has_routines) {
             schema.format = 0;
         }
         Ok(schema)
@@ -142,7 +151,14 @@ impl Schema {
         INDEXES.into_iter().filter(missing).collect()
     }
 
-    pub(crate) fn require_tables(&self) -> Result<()> {
+    /// Refuses what cannot be read without a migration.
+    pub(crate) fn require_readable(&self) -> Result<()> {
+        if self.has_our_columns() && !self.has_routines {
+            return Err(unusable(
+                "the store's functions or triggers are missing; run `neograph-pg migrate`"
+                    .to_owned(),
+            ));
+        }
         match TABLES
             .into_iter()
             .find(|table| !self.has(table, "thread_id"))

@@ -92,7 +92,7 @@ impl Session {
             return Ok(None);
         }
         let schema = Schema::inspect(self)?;
-        schema.require_tables()?;
+        schema.require_readable()?;
         self.migrated = schema.has_our_columns();
         Ok((!self.migrated).then_some(schema))
     }

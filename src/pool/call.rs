@@ -23,17 +23,7 @@ pub struct Call<T> {
 /// Cancels a started [`Call`]. Dropping it lets the call go on.
 pub struct Canceller {
     pool: Arc<Pool>,
-    caller: Arc<dyn Caller>,
-}
-
-impl Caller for Mutex<Option<Deliver>> {
-    fn claim(&self) -> Option<Deliver> {
-        self.lock().take()
-    }
-
-    fn is_answered(&self) -> bool {
-        self.lock().is_none()
-    }
+    caller: Arc<Caller>,
 }
 
 impl Call<()> {
@@ -94,7 +84,7 @@ impl<T: Send + 'static> Call<T> {
     pub fn wait(self) -> Result<T> {
         let mailbox = Arc::new((Mutex::new(None), Condvar::new()));
         let sender = Arc::clone(&mailbox);
-        self.submit(!super::slot::in_runtime(), move |result| {
+        self.submit(!super::threads::in_runtime(), move |result| {
             *sender.0.lock() = Some(result);
             sender.1.notify_one();
         });
@@ -119,7 +109,7 @@ impl<T: Send + 'static> Call<T> {
             let value = value.lock().take();
             done(result.map(|()| value.expect("finished work leaves a value")));
         });
-        let caller: Arc<dyn Caller> = Arc::new(Mutex::new(Some(deliver)));
+        let caller = Caller::new(deliver);
         pool.submit(Arc::clone(&caller), work, may_block);
         Canceller { pool, caller }
     }

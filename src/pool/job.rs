@@ -4,6 +4,8 @@ use std::ops::ControlFlow;
 use std::sync::Arc;
 use std::time::Instant;
 
+use parking_lot::Mutex;
+
 use crate::db::Session;
 use crate::db::batch::Write;
 use crate::{Error, ErrorKind, Result};
@@ -15,11 +17,21 @@ pub(super) const BATCH_BYTES: usize = 512 << 10;
 pub(super) type Deliver = Box<dyn FnOnce(Result<()>) + Send>;
 
 /// Whoever waits for a job.
-pub(super) trait Caller: Send + Sync {
-    /// The right to answer, which only the first to ask gets.
-    fn claim(&self) -> Option<Deliver>;
+pub(super) struct Caller(Mutex<Option<Deliver>>);
 
-    fn is_answered(&self) -> bool;
+impl Caller {
+    pub(super) fn new(deliver: Deliver) -> Arc<Self> {
+        Arc::new(Self(Mutex::new(Some(deliver))))
+    }
+
+    /// The right to answer, which only the first to ask gets.
+    pub(super) fn claim(&self) -> Option<Deliver> {
+        self.0.lock().take()
+    }
+
+    pub(super) fn is_answered(&self) -> bool {
+        self.0.lock().is_none()
+    }
 }
 
 /// Whether a task changes the database, which decides what a lost answer means.
@@ -51,7 +63,7 @@ impl Work {
 pub(super) struct Job {
     /// The order of arrival, given by the queue.
     pub(super) id: u64,
-    pub(super) caller: Arc<dyn Caller>,
+    pub(super) caller: Arc<Caller>,
     pub(super) work: Work,
     /// The deadline counts from here.
     pub(super) arrived: Instant,
@@ -70,7 +82,7 @@ pub(super) enum Outcome {
 }
 
 impl Job {
-    pub(super) fn new(caller: Arc<dyn Caller>, work: Work, now: Instant) -> Self {
+    pub(super) fn new(caller: Arc<Caller>, work: Work, now: Instant) -> Self {
         // Nothing bounds the size of a thread, so its deletion may take long.
         let alone =
             work.bytes() > BATCH_BYTES / 2 || matches!(work, Work::Write(Write::DeleteThread(_)));

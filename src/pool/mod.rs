@@ -1,17 +1,19 @@
 //! A fixed set of connections, and the calls that wait for them.
 //!
 //! A call becomes a [`Job`] in the [`Queue`]. A worker thread takes it, alone or in a batch, with a
-//! free [`Slot`]. A blocking caller that is next in line does so itself, which saves two thread
+//! free [`Slot`](slot::Slot). A blocking caller that is next in line does so itself, which saves two thread
 //! switches.
 
 mod call;
 mod job;
+mod opening;
 mod pace;
 mod queue;
 mod retry;
 mod run;
 mod slot;
 mod strays;
+mod threads;
 
 use std::sync::Arc;
 use std::thread::JoinHandle;
@@ -28,7 +30,6 @@ use crate::hints::HintCache;
 use crate::{Error, ErrorKind, Options, Result, Stats};
 use job::{Caller, Deliver, Job, Work};
 use queue::{Next, Queue};
-use slot::Slot;
 
 pub(crate) struct Pool {
     pub(crate) options: Options,
@@ -63,7 +64,7 @@ impl Pool {
             workers: Mutex::default(),
             options,
         });
-        let started = Slot::open_all(&pool).and_then(|slots| {
+        let started = threads::outside_runtime(|| opening::slots(&pool)).and_then(|slots| {
             pool.queue.lock().idle = slots;
             (0..pool.options.pool_size).try_for_each(|_| pool.spawn_worker())
         });
@@ -72,9 +73,9 @@ impl Pool {
 
     fn spawn_worker(self: &Arc<Self>) -> Result<()> {
         let pool = Arc::clone(self);
-        let worker = slot::thread()
+        let worker = threads::thread()
             .spawn(move || pool.work())
-            .map_err(slot::no_thread)?;
+            .map_err(threads::no_thread)?;
         self.workers.lock().push(worker);
         Ok(())
     }
@@ -85,7 +86,7 @@ impl Pool {
         self.work.notify_all();
         waiting
             .iter()
-            .for_each(|job| self.answer(&*job.caller, Err(closed())));
+            .for_each(|job| self.answer(&job.caller, Err(closed())));
         // A completion callback may be what drops the store, and a thread cannot join itself.
         let this_thread = std::thread::current().id();
         let workers = std::mem::take(&mut *self.workers.lock());
@@ -100,7 +101,7 @@ impl Pool {
             .wait_while(&mut queue, |queue| queue.running() > 0);
         let slots = std::mem::take(&mut queue.idle);
         drop(queue);
-        slot::outside_runtime(|| drop(slots));
+        threads::outside_runtime(|| drop(slots));
     }
 
     pub(crate) fn stats(&self) -> Stats {
@@ -113,7 +114,7 @@ impl Pool {
     }
 
     /// Queues a call. With `may_block`, runs it here if it is next.
-    fn submit(&self, caller: Arc<dyn Caller>, work: Result<Work>, may_block: bool) {
+    fn submit(&self, caller: Arc<Caller>, work: Result<Work>, may_block: bool) {
         self.stats.lock().calls += 1;
         let mut queue = self.queue.lock();
         let now = Instant::now();
@@ -121,7 +122,7 @@ impl Pool {
             Ok(work) => work,
             Err(error) => {
                 drop(queue);
-                return self.answer(&*caller, Err(error));
+                return self.answer(&caller, Err(error));
             }
         };
         let id = queue.push(Job::new(caller, work, now));
@@ -147,7 +148,7 @@ impl Pool {
         Ok(work)
     }
 
-    fn cancel(&self, caller: &Arc<dyn Caller>) {
+    fn cancel(&self, caller: &Arc<Caller>) {
         let error = Error::new(ErrorKind::Cancelled, "the call was cancelled");
         let mut queue = self.queue.lock();
         let withdrawn = queue.withdraw(caller);
@@ -162,7 +163,7 @@ impl Pool {
         self.deliver(claimed, Err(error));
     }
 
-    fn answer(&self, caller: &dyn Caller, result: Result<()>) {
+    fn answer(&self, caller: &Caller, result: Result<()>) {
         self.deliver(caller.claim(), result);
     }
 
@@ -215,7 +216,7 @@ impl Pool {
         }
         MutexGuard::unlocked(queue, || {
             for (job, result) in answers {
-                self.answer(&*job.caller, result);
+                self.answer(&job.caller, result);
             }
         });
     }

@@ -26,7 +26,7 @@ pub(super) enum Next {
 
 struct Running {
     wire: Arc<Wire>,
-    callers: Vec<Arc<dyn Caller>>,
+    callers: Vec<Arc<Caller>>,
     /// When it started, if it is a statement that others could have shared.
     lane: Option<Instant>,
 }
@@ -242,7 +242,7 @@ impl Queue {
     }
 
     /// Takes a caller's job out of line, if it is waiting.
-    pub(super) fn withdraw(&mut self, caller: &Arc<dyn Caller>) -> Option<Job> {
+    pub(super) fn withdraw(&mut self, caller: &Arc<Caller>) -> Option<Job> {
         let take = |jobs: &mut VecDeque<Job>| {
             jobs.remove(
                 jobs.iter()
@@ -263,8 +263,8 @@ impl Queue {
 
     /// Stops a caller's statement, unless others still wait for it. Returns whether the thread
     /// that runs it will answer, which it does once the server has been told.
-    pub(super) fn abort(&self, caller: &Arc<dyn Caller>, reason: &Error) -> bool {
-        let is_caller = |other: &Arc<dyn Caller>| Arc::ptr_eq(other, caller);
+    pub(super) fn abort(&self, caller: &Arc<Caller>, reason: &Error) -> bool {
+        let is_caller = |other: &Arc<Caller>| Arc::ptr_eq(other, caller);
         self.running
             .iter()
             .find(|running| running.callers.iter().any(is_caller))

@@ -9,15 +9,11 @@ use parking_lot::Mutex;
 use super::Pool;
 use super::strays::{Backend, Strays};
 use crate::connect::{Leash, Preference};
-use crate::db::schema::Schema;
-use crate::db::{Session, migrate};
+use crate::db::Session;
 use crate::{Access, Error, ErrorKind, Result};
 
 /// The longest wait for the server to hear that a statement is abandoned.
 const CANCEL_GRACE: Duration = Duration::from_secs(1);
-
-/// The least time allowed for indexing a large database, which takes seconds for a million rows.
-const INDEXING_TIME: Duration = Duration::from_secs(15 * 60);
 
 /// A client never shrinks its buffers, so after a statement this large it is replaced.
 const RECYCLE_BYTES: usize = 16 << 20;
@@ -77,80 +73,7 @@ pub(super) struct Slot {
     lost: bool,
 }
 
-pub(super) fn thread() -> std::thread::Builder {
-    std::thread::Builder::new().name("neograph-pg".to_owned())
-}
-
-pub(super) fn no_thread(error: std::io::Error) -> Error {
-    Error::new(
-        ErrorKind::Overloaded,
-        format!("cannot start a thread: {error}"),
-    )
-}
-
-/// The client has a Tokio runtime of its own, and panics if it is used inside another.
-pub(super) fn in_runtime() -> bool {
-    tokio::runtime::Handle::try_current().is_ok()
-}
-
-pub(super) fn outside_runtime<T: Send>(body: impl FnOnce() -> T + Send) -> T {
-    if !in_runtime() {
-        return body();
-    }
-    std::thread::scope(|scope| scope.spawn(body).join())
-        .unwrap_or_else(|panic| std::panic::resume_unwind(panic))
-}
-
 impl Slot {
-    /// Opens the first connection and prepares the schema, so that a wrong password fails at once
-    /// and once. Then opens the others.
-    pub(super) fn open_all(pool: &Pool) -> Result<Vec<Self>> {
-        outside_runtime(|| {
-            let mut slots = vec![Self::open(pool)?];
-            slots[0].prepare(pool)?;
-            for _ in 1..pool.options.pool_size {
-                let mut slot = Self::open(pool)?;
-                slot.strays = Arc::clone(&slots[0].strays);
-                slots.push(slot);
-            }
-            Ok(slots)
-        })
-    }
-
-    fn open(pool: &Pool) -> Result<Self> {
-        let mut slot = Self::default();
-        let deadline = Instant::now() + pool.options.timeout;
-        slot.wire.arm(deadline);
-        match slot.session(pool) {
-            Ok(_) => Ok(slot),
-            Err(error) => Err(name_timeout(error, pool, deadline)),
-        }
-    }
-
-    fn prepare(&mut self, pool: &Pool) -> Result<()> {
-        let deadline = Instant::now() + pool.options.timeout;
-        self.wire.arm(deadline);
-        let session = self.session(pool)?;
-        let schema = match pool.options.access {
-            Access::ReadWrite => migrate::upgrade(session, deadline),
-            Access::ReadOnly => Schema::inspect(session),
-        };
-        let schema =
-            schema.map_err(|error| self.discard(name_timeout(error, pool, deadline), pool))?;
-        if pool.options.access == Access::ReadOnly
-            || !schema.may_alter
-            || schema.missing_indexes().is_empty()
-        {
-            return Ok(());
-        }
-        let mut guard = Self::open(pool)?;
-        let deadline = Instant::now() + pool.options.timeout.max(INDEXING_TIME);
-        self.wire.arm(deadline);
-        guard.wire.arm(deadline);
-        migrate::build_indexes(self.session(pool)?, guard.session(pool)?)
-            .map_err(|error| self.discard(name_timeout(error, pool, deadline), pool))
-    }
-
     /// The connection, made anew if there is none that can be trusted.
     pub(super) fn session(&mut self, pool: &Pool) -> Result<&mut Session> {
         let suspect_before = *pool.suspect_before.lock();

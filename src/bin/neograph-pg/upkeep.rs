@@ -125,8 +125,8 @@ pub fn migrate(server: &Server, args: Migrate) -> Outcome {
     drop(progress);
     if !status.missing_indexes.is_empty() {
         return Err(Exit::Unprepared.because(format!(
-            "indexes are still missing ({}): another process is building them, or this role does \
-             not own the tables",
+            "indexes are still missing ({}): another process is building them, this role does \
+             not own the tables, or the build failed and the server's log says why",
             status.missing_indexes.join(", ")
         )));
     }

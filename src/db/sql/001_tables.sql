@@ -55,11 +55,12 @@ CREATE TABLE IF NOT EXISTS neograph_checkpoint_writes (
 
 -- Waiting for the weaker lock holds up no writer, and lasts long enough for autovacuum to yield.
 -- Writers do queue behind the stronger one, so it is given up quickly, to be tried again.
+-- The order is the one in which every store's save takes the tables.
 SET LOCAL lock_timeout = '3s';
-LOCK neograph_checkpoints, neograph_checkpoint_blobs, neograph_checkpoint_writes
+LOCK neograph_checkpoint_blobs, neograph_checkpoints, neograph_checkpoint_writes
 IN SHARE UPDATE EXCLUSIVE MODE;
 SET LOCAL lock_timeout = '100ms';
-LOCK neograph_checkpoints, neograph_checkpoint_blobs, neograph_checkpoint_writes;
+LOCK neograph_checkpoint_blobs, neograph_checkpoints, neograph_checkpoint_writes;
 
 -- Columns without the ngpg_ prefix are NeoGraph 0.16's, with its meanings.
 ALTER TABLE neograph_checkpoints

@@ -90,7 +90,8 @@ CREATE OR REPLACE FUNCTION neograph_pg_save_v1(
     keep_order boolean
 ) RETURNS bigint[]
 LANGUAGE plpgsql
-SET plan_cache_mode = force_generic_plan SET enable_seqscan = off SET jit = off AS $$
+SET plan_cache_mode = force_generic_plan SET enable_seqscan = off SET enable_sort = off
+SET jit = off AS $$
 DECLARE
     surprise integer;
     found_digest bytea;
@@ -126,15 +127,27 @@ BEGIN
                 UPDATE neograph_checkpoint_blobs AS b
                 SET blob_text = v_text[surprise], ngpg_digest = v_digest[surprise]
                 WHERE b.thread_id = thread_ids[v_owner[surprise]]
-                    AND b.channel = v_channel[surprise] AND b.version = v_filed[surprise]
-                    AND coalesce(
-                        b.blob_text = v_text[surprise],
-                        b.blob_data::text = v_text[surprise]::jsonb::text
+                    AND b.channel = v_channel[surprise] AND b.version = (
+                        SELECT same.version FROM neograph_checkpoint_blobs AS same
+                        WHERE same.thread_id = thread_ids[v_owner[surprise]]
+                            AND same.channel = v_channel[surprise]
+                            AND same.version = v_filed[surprise]
+                            AND coalesce(
+                                same.blob_text = v_text[surprise],
+                                same.blob_data::text = v_text[surprise]::jsonb::text
+                            )
+                        -- Whoever is deleting the row waits for the thread's lock, which we hold.
+                        FOR UPDATE SKIP LOCKED
                     )
                 RETURNING b.ngpg_digest INTO found_digest;
             END IF;
             IF found_digest = v_digest[surprise] THEN
                 v_text[surprise] := NULL;
+                EXIT;
+            ELSIF attempt = 2 AND v_base[surprise] IS NOT NULL THEN
+                -- Only the whole value can be compared with a row that has no digest.
+                stale := stale || v_owner[surprise];
+                v_filed[surprise] := NULL;
                 EXIT;
             ELSIF attempt = 2 THEN
                 RAISE 'channel "%" has other values under both version % and its spare',
@@ -206,7 +219,7 @@ BEGIN
     INSERT INTO neograph_checkpoints AS c (
         thread_id, checkpoint_id, parent_id, current_node, next_nodes, interrupt_phase,
         barrier_state, channel_versions, global_version, metadata, metadata_text, step,
-        timestamp_ms, schema_version, ngpg_shape, ngpg_versions, ngpg_token
+        timestamp_ms, schema_version, ngpg_shape, ngpg_versions, ngpg_token, save_seq
     )
     SELECT
         thread_ids[i], ids[i], parent_ids[i], nodes[i], nexts[i]::jsonb, phases[i],
@@ -214,7 +227,12 @@ BEGIN
         -- Of two members with one name, JSONB keeps the later.
         concat('{', maps[i], refiled[i], '}')::jsonb,
         global_versions[i], neograph_pg_mirror_v1(metadatas[i]), metadatas[i], steps[i],
-        timestamps[i], schema_versions[i], shapes[i], versions[i], tokens[i]
+        timestamps[i], schema_versions[i], shapes[i], versions[i], tokens[i],
+        -- Rows that were copied or replicated here came without their sequence.
+        greatest(nextval('neograph_checkpoints_save_seq'), (
+            SELECT top.save_seq + 1 FROM neograph_checkpoints AS top
+            WHERE top.thread_id = thread_ids[i] ORDER BY top.save_seq DESC NULLS LAST LIMIT 1
+        ))
     FROM generate_series(1, cardinality(ids)) AS i
     WHERE i <> ALL (stale)
     ON CONFLICT (thread_id, checkpoint_id) DO UPDATE SET
@@ -266,8 +284,9 @@ BEGIN
     WHERE (
         SELECT w.task_id FROM neograph_checkpoint_writes AS w
         WHERE w.thread_id = thread_ids[i] AND w.parent_checkpoint_id = parent_ids[i]
-            AND w.task_id = task_ids[i] AND w.ngpg_token = tokens[i]
-        LIMIT 1
+            AND w.task_id BETWEEN task_ids[i] AND task_ids[i] AND w.ngpg_token = tokens[i]
+        -- A range in this order needs the primary key. The other index reads the whole fan-out.
+        ORDER BY w.task_id LIMIT 1
     ) IS NULL;
     IF NOT FOUND THEN
         PERFORM neograph_pg_await_standby_v1();

@@ -1,5 +1,6 @@
 -- The state of the schema that new tables would go in. It reads only catalogs, so it waits for no
--- lock and works on a standby. $1 names the indexes to look for.
+-- lock and works on a standby. $1 names the indexes to look for, and $2 the functions
+-- and triggers.
 WITH here AS (
     SELECT
         c.oid,
@@ -37,6 +38,14 @@ SELECT
         INNER JOIN pg_index AS i ON here.oid = i.indexrelid
         WHERE i.indisvalid
     ) AS indexes,
+    $2::name[] <@ array(
+        SELECT p.proname FROM pg_proc AS p
+        INNER JOIN pg_namespace AS n ON p.pronamespace = n.oid
+        WHERE n.nspname = current_schema() AND p.proname = any($2::name[])
+        UNION ALL
+        SELECT t.tgname FROM here
+        INNER JOIN pg_trigger AS t ON here.oid = t.tgrelid
+    ) AS has_routines,
     current_setting('transaction_read_only') = 'off'
     AND (
         SELECT coalesce(bool_and(pg_has_role(here.relowner, 'USAGE')), TRUE) FROM here

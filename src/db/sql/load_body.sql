@@ -11,29 +11,36 @@ DECLARE
     neighbour jsonb;
     place bigint;
     run bigint;
-    sent_before bigint;
-    -- For each run, the place up to which it has been sent.
-    sent jsonb := '{}';
+    nth integer;
+    -- For each channel by its position, the last tail that was sent with all that it extends.
+    sent bigint[];
+    hops integer;
+    landmark bigint;
 BEGIN
     FOR head, thread, named IN {heads} LOOP
         piece := NULL;
         RETURN NEXT;
         head := NULL;
-        FOR name, filed, base, digest, piece, place IN {values} LOOP
+        FOR name, filed, base, digest, piece, place, nth IN {values} LOOP
             RETURN NEXT;
+            CONTINUE WHEN place IS NULL;
+            CONTINUE WHEN sent[nth] BETWEEN place AND place | ((1 << 20) - 1);
+            sent[nth] := place;
+            hops := 0;
+            landmark := NULL;
             WHILE place IS NOT NULL LOOP
                 run := place >> 20 << 20;
-                sent_before := sent ->> (name || ' ' || run);
-                EXIT WHEN sent_before >= place;
-                sent := sent || jsonb_build_object(name || ' ' || run, place);
+                -- Damage could make a cycle, which comes back to a landmark set at a power of two.
+                EXIT WHEN run = landmark;
+                hops := hops + 1;
+                landmark := CASE hops & (hops - 1) WHEN 0 THEN run ELSE landmark END;
                 -- Compared in a way that no index serves, so that the index on places is used.
                 RETURN QUERY
                 SELECT head, name, b.version, b.ngpg_base, b.ngpg_digest, b.ngpg_tail
                 FROM neograph_checkpoint_blobs AS b
-                WHERE b.ngpg_place >= coalesce(sent_before + 1, run) AND b.ngpg_place < place
+                WHERE b.ngpg_place >= run AND b.ngpg_place < place
                     AND b.thread_id IS NOT DISTINCT FROM thread
                     AND b.channel IS NOT DISTINCT FROM name;
-                EXIT WHEN sent_before IS NOT NULL;
 
                 SELECT b.version, b.ngpg_base, b.ngpg_digest, coalesce(b.ngpg_tail, b.blob_text),
                     b.ngpg_place

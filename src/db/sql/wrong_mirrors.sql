@@ -21,19 +21,22 @@ SELECT DISTINCT ON (named.thread_id, id)
     named.channel,
     named.filed
 FROM named, unnest(named.ids) AS id
-WHERE named.filed >= 0 AND (
-    SELECT
-        b.blob_data <> CASE
-            WHEN b.ngpg_base IS NULL THEN neograph_pg_mirror_v1(b.blob_text)
-            ELSE (
-                SELECT neograph_pg_extend_v1(base.blob_data, b.ngpg_tail)
-                FROM neograph_checkpoint_blobs AS base
-                WHERE base.thread_id = b.thread_id AND base.channel = b.channel AND base.version = b.ngpg_base
-            )
-        END
-    FROM neograph_checkpoint_blobs AS b
-    WHERE
-        b.thread_id = named.thread_id AND b.channel = named.channel AND b.version = named.filed
-        AND b.ngpg_digest IS NOT NULL
-)
+WHERE
+    named.filed >= 0 AND (
+        SELECT
+            b.blob_data <> CASE
+                WHEN b.ngpg_base IS NULL THEN neograph_pg_mirror_v1(b.blob_text)
+                ELSE (
+                    SELECT neograph_pg_extend_v1(base.blob_data, b.ngpg_tail)
+                    FROM neograph_checkpoint_blobs AS base
+                    WHERE
+                        base.thread_id = b.thread_id AND base.channel = b.channel
+                        AND base.version = b.ngpg_base
+                )
+            END
+        FROM neograph_checkpoint_blobs AS b
+        WHERE
+            b.thread_id = named.thread_id AND b.channel = named.channel
+            AND b.version = named.filed AND b.ngpg_digest IS NOT NULL
+    )
 ORDER BY named.thread_id, id, named.channel
