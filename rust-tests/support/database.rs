@@ -2,9 +2,13 @@
 
 use neograph_pg::{Access, Options, Storage, Store};
 
+use super::pgbouncer::PgBouncer;
+
 /// Made on the server that `NEOGRAPH_TEST_POSTGRES_URL` names, and dropped afterwards.
 pub struct Database {
     name: String,
+    /// With `NEOGRAPH_TEST_POOLED` set, stores reach the database through this.
+    pooler: Option<PgBouncer>,
 }
 
 pub const BOTH_STORAGES: [Storage; 2] = [Storage::Compatible, Storage::Compact];
@@ -44,7 +48,11 @@ impl Database {
         client(&server_url())
             .batch_execute(&format!("CREATE DATABASE {name} {clauses}"))
             .unwrap();
-        Self { name }
+        let mut database = Self { name, pooler: None };
+        if std::env::var_os("NEOGRAPH_TEST_POOLED").is_some() {
+            database.pooler = Some(PgBouncer::to(&database.url(), 8));
+        }
+        database
     }
 
     pub fn name(&self) -> &str {
@@ -69,12 +77,21 @@ impl Database {
         self.client().query_one(sql, &[]).unwrap().get(0)
     }
 
+    fn open(&self, options: Options) -> Store {
+        let url = self.url();
+        Store::open(
+            self.pooler.as_ref().map_or(&url, |pooler| pooler.url()),
+            options,
+        )
+        .unwrap()
+    }
+
     pub fn store(&self) -> Store {
         self.store_in(Storage::Compatible)
     }
 
     pub fn store_in(&self, storage: Storage) -> Store {
-        Store::open(&self.url(), options(storage)).unwrap()
+        self.open(options(storage))
     }
 
     pub fn read_only_store(&self) -> Store {
@@ -82,12 +99,13 @@ impl Database {
             access: Access::ReadOnly,
             ..options(Storage::Compatible)
         };
-        Store::open(&self.url(), options).unwrap()
+        self.open(options)
     }
 }
 
 impl Drop for Database {
     fn drop(&mut self) {
+        self.pooler = None;
         let name = &self.name;
         let mut server = client(&server_url());
         let end_sessions =
