@@ -9,7 +9,8 @@ BEGIN
     WHERE current_schema() IS NOT NULL;
     PERFORM set_config('role', pg_get_userbyid(relowner), true)
     FROM pg_class
-    WHERE oid = to_regclass('neograph_checkpoints') AND pg_get_userbyid(relowner) <> current_user;
+    WHERE oid = to_regclass('neograph_checkpoints') AND pg_get_userbyid(relowner) <> current_user
+        AND pg_has_role(relowner, 'MEMBER');
 END
 $$;
 
