@@ -65,9 +65,7 @@ impl Store {
         let body = key.map(|key| {
             move |session: &mut Session| {
                 let rows = query.run(session, &[(&key, Type::TEXT)])?;
-                let loaded = Checkpoints::new(session, rows)
-                    .next_with_hints()
-                    .transpose()?;
+                let loaded = Checkpoints::new(rows).next_with_hints().transpose()?;
                 Ok(loaded.map(|(checkpoint, hints)| {
                     pool.hints.put(&checkpoint.thread_id, hints);
                     checkpoint
@@ -88,7 +86,7 @@ impl Store {
             Ok(move |session: &mut Session| {
                 let rows =
                     Query::List.run(session, &[(&thread_id, Type::TEXT), (&limit, Type::INT8)])?;
-                Ok(Checkpoints::new(session, rows))
+                Ok(Checkpoints::new(rows))
             })
         });
         Call::once(&self.pool, Effect::Reads, body)

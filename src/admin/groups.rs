@@ -108,8 +108,6 @@ pub(super) fn load_threads(
     for row in list_each(session, thread_ids)? {
         threads[count(&row, "owner") as usize].push(row);
     }
-    let loaded = threads
-        .into_iter()
-        .map(|rows| Checkpoints::new(session, rows));
+    let loaded = threads.into_iter().map(Checkpoints::new);
     Ok(loaded.collect())
 }

@@ -163,7 +163,7 @@ pub(crate) fn apply(
         .iter()
         .map(|write| write.bytes() - write.bytes_unsent())
         .sum();
-    session.peak_bytes = session.peak_bytes.max(sent);
+    session.note_bytes(sent);
     let row = arguments.send(session)?;
 
     let filed: Vec<Option<i64>> = if saves.is_empty() {

@@ -26,17 +26,13 @@ pub struct Checkpoints {
 /// The `head` array of `load_heads.sql`.
 struct Head([Option<String>; 16]);
 
-pub(super) fn size_of_rows(rows: &[Row]) -> usize {
-    rows.iter().map(Row::raw_size_bytes).sum()
-}
-
 /// Those of the checkpoints `ids` that the thread still has, last saved first.
 pub(crate) fn group(session: &mut Session, thread_id: &str, ids: &[String]) -> Result<Checkpoints> {
     let rows = Query::Group.run(
         session,
         &[(&thread_id, Type::TEXT), (&ids, Type::TEXT_ARRAY)],
     )?;
-    Ok(Checkpoints::new(session, rows))
+    Ok(Checkpoints::new(rows))
 }
 
 /// Says where `error` happened.
@@ -45,8 +41,7 @@ pub(crate) fn in_checkpoint(error: Error, thread_id: &str, id: &str) -> Error {
 }
 
 impl Checkpoints {
-    pub(crate) fn new(session: &mut Session, rows: Vec<Row>) -> Self {
-        session.peak_bytes = session.peak_bytes.max(size_of_rows(&rows));
+    pub(crate) fn new(rows: Vec<Row>) -> Self {
         let (mut heads, mut values) = (Vec::new(), Values::default());
         for row in rows {
             match row.get::<_, Option<Vec<_>>>(0) {

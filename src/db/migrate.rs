@@ -133,7 +133,7 @@ pub(crate) fn build_indexes(session: &mut Session, guard: &mut Session) -> Resul
         // This also ends the statement above, whose snapshot the build would wait for.
         guard.script("SET LOCAL idle_in_transaction_session_timeout = 0")?;
         // A setting made behind a pooler would stay on a backend that others use.
-        if session.is_direct()? {
+        if session.direct_pid.is_some() {
             session.script("SET statement_timeout = 0; SET lock_timeout = 0")?;
         }
         Schema::inspect(session)?

@@ -30,7 +30,6 @@ impl Step {
             (&self.parent_id as _, Type::TEXT),
         ];
         let rows = Query::Writes.run(session, &params)?;
-        session.peak_bytes = session.peak_bytes.max(super::load::size_of_rows(&rows));
         let writes = rows.iter().map(|row| PendingWrite {
             task_id: row.get(0),
             task_path: row.get(1),

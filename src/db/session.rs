@@ -22,25 +22,42 @@ pub(crate) struct Session {
     pub(crate) peak_bytes: usize,
     /// Known to have every column. Until then a read-only session looks again before each read.
     migrated: bool,
-    /// Whether one backend serves this connection and no other, once that has been asked.
-    direct: Option<bool>,
+    /// The server process behind the connection, unless a pooler is in between.
+    pub(crate) direct_pid: Option<i32>,
     prepared: HashMap<String, Statement>,
     needs_begin: bool,
     in_transaction: bool,
 }
 
 impl Session {
-    pub(crate) fn new(connection: Connection, access: Access) -> Self {
-        Self {
+    pub(crate) fn open(mut connection: Connection, access: Access) -> Result<Self> {
+        // A pooler that shares backends cannot announce a real one at login.
+        let serving: i32 = connection
+            .client
+            .query_typed_one("SELECT pg_backend_pid()", &[])?
+            .get(0);
+        Ok(Self {
+            direct_pid: connection
+                .backend_pid()
+                .filter(|&announced| announced == serving),
             connection,
             access,
             peak_bytes: 0,
             migrated: access == Access::ReadWrite,
-            direct: None,
             prepared: HashMap::new(),
             needs_begin: false,
             in_transaction: false,
-        }
+        })
+    }
+
+    /// Notes the size of a statement or an answer.
+    pub(super) fn note_bytes(&mut self, bytes: usize) {
+        self.peak_bytes = self.peak_bytes.max(bytes);
+    }
+
+    fn received(&mut self, rows: Vec<Row>) -> Vec<Row> {
+        self.note_bytes(rows.iter().map(Row::raw_size_bytes).sum());
+        rows
     }
 
     pub(crate) fn script(&mut self, sql: &str) -> Result<()> {
@@ -48,21 +65,12 @@ impl Session {
     }
 
     pub(crate) fn query(&mut self, sql: &str, params: &[Param]) -> Result<Vec<Row>> {
-        Ok(self.connection.client.query_typed(sql, params)?)
+        let rows = self.connection.client.query_typed(sql, params)?;
+        Ok(self.received(rows))
     }
 
     pub(crate) fn query_one(&mut self, sql: &str, params: &[Param]) -> Result<Row> {
         Ok(self.connection.client.query_typed_one(sql, params)?)
-    }
-
-    /// Whether there is no pooler in between. One that shares backends cannot announce a real one
-    /// at login.
-    pub(crate) fn is_direct(&mut self) -> Result<bool> {
-        if self.direct.is_none() {
-            let serving = self.query_one("SELECT pg_backend_pid()", &[])?.get(0);
-            self.direct = Some(self.connection.backend_pid() == Some(serving));
-        }
-        Ok(self.direct == Some(true))
     }
 
     /// Runs one of the few statements that call our functions.
@@ -70,7 +78,7 @@ impl Session {
     /// Preparing it saves a third of a small call. That is done only on a direct connection:
     /// behind a pooler, a statement's name can turn out to be another process's.
     pub(crate) fn call(&mut self, sql: &str, params: &[Param]) -> Result<Vec<Row>> {
-        if !self.is_direct()? {
+        if self.direct_pid.is_none() {
             return self.query(sql, params);
         }
         let client = &mut self.connection.client;
@@ -83,7 +91,8 @@ impl Session {
             }
         };
         let values: Vec<_> = params.iter().map(|(value, _)| *value).collect();
-        Ok(client.query(statement, &values)?)
+        let rows = client.query(statement, &values)?;
+        Ok(self.received(rows))
     }
 
     /// The schema, if it still lacks our columns and functions.

@@ -1,8 +1,8 @@
 //! A fixed set of connections, and the calls that wait for them.
 //!
 //! A call becomes a [`Job`] in the [`Queue`]. A worker thread takes it, alone or in a batch, with a
-//! free [`Slot`](slot::Slot). A blocking caller that is next in line does so itself, which saves two thread
-//! switches.
+//! free [`Slot`](slot::Slot). A blocking caller that is next in line does so itself, which saves
+//! two thread switches.
 
 mod call;
 mod job;
@@ -56,7 +56,7 @@ impl Pool {
         let pool = Arc::new(Self {
             hints: HintCache::new(options.cache_bytes),
             connector: Connector::new(conninfo)?,
-            queue: Mutex::new(Queue::new(options.pool_size)),
+            queue: Mutex::default(),
             work: Condvar::new(),
             drained: Condvar::new(),
             stats: Mutex::default(),
@@ -209,7 +209,7 @@ impl Pool {
         self.wake_worker(queue);
         let outcomes = MutexGuard::unlocked(queue, || run::jobs(self, &mut slot, jobs, now));
         // The slot goes back before anyone is answered, so a caller's next call finds it free.
-        let answers = queue.finish(slot, outcomes, &closed);
+        let answers = queue.finish(slot, outcomes);
         self.wake_worker(queue);
         if queue.closed {
             self.drained.notify_all();

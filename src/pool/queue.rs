@@ -51,13 +51,6 @@ pub(super) struct Queue {
 }
 
 impl Queue {
-    pub(super) fn new(pool_size: usize) -> Self {
-        Self {
-            running: Vec::with_capacity(pool_size),
-            ..Self::default()
-        }
-    }
-
     pub(super) fn running(&self) -> usize {
         self.running.len()
     }
@@ -171,7 +164,6 @@ impl Queue {
         &mut self,
         slot: Slot,
         outcomes: Vec<(Job, Outcome)>,
-        closed: &dyn Fn() -> Error,
     ) -> Vec<(Job, Result<()>)> {
         let now = Instant::now();
         let index = self
@@ -182,6 +174,7 @@ impl Queue {
         if let Some(start) = ended.lane {
             self.pace.note(now - start, ended.callers.len());
         }
+        // Closing aborts every running statement, so nothing is queued again after it.
         let aborted = slot.wire.abort_reason();
         self.idle.push(slot);
 
@@ -196,7 +189,6 @@ impl Queue {
                 (Outcome::Finished(Ok(())), _) => answers.push((job, Ok(()))),
                 (_, Some(reason)) => answers.push((job, Err(reason.clone()))),
                 (Outcome::Finished(result), None) => answers.push((job, result)),
-                (Outcome::Again, None) if self.closed => answers.push((job, Err(closed()))),
                 (Outcome::Again, None) => self.requeue(job, now),
             }
         }

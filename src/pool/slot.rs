@@ -57,8 +57,6 @@ impl Wire {
 struct Open {
     session: Session,
     since: Instant,
-    /// The server process behind it, unless a pooler is in between.
-    pid: Option<i32>,
 }
 
 #[derive(Default)]
@@ -93,26 +91,18 @@ impl Slot {
             Access::ReadOnly => Preference::First,
         };
         let connection = pool.connector.connect(&self.wire.leash, preference)?;
-        let (mut session, since) = (Session::new(connection, access), Instant::now());
-        let direct = session.is_direct()?;
-        let pid = session.connection.backend_pid().filter(|_| direct);
+        let since = Instant::now();
+        let session = Session::open(connection, access)?;
         pool.stats.lock().reconnects += u64::from(std::mem::take(&mut self.lost));
-        Ok(Open {
-            session,
-            since,
-            pid,
-        })
+        Ok(Open { session, since })
     }
 
     /// Notes that the connection's backend may still run a statement that got no answer.
     pub(super) fn mark_stray(&self) {
-        if let Some(Open {
-            pid: Some(pid),
-            since,
-            ..
-        }) = self.open
+        if let Some(Open { session, since }) = &self.open
+            && let Some(pid) = session.direct_pid
         {
-            self.strays.add(Backend { pid, since });
+            self.strays.add(Backend { pid, since: *since });
         }
     }
 
