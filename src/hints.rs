@@ -6,9 +6,9 @@ use std::collections::HashMap;
 use std::sync::Arc;
 
 use lru::LruCache;
-use parking_lot::Mutex;
 
 use crate::format::delta::Digest;
+use crate::sync::Mutex;
 
 /// A thread's LRU node, `Arc` and map header, with the allocator's rounding.
 const THREAD_OVERHEAD: usize = 256;

@@ -29,12 +29,15 @@ mod bridge;
 mod connect;
 mod db;
 mod error;
+mod fork;
 mod format;
 mod hints;
+mod hooks;
 mod options;
 mod pool;
 mod stats;
 mod store;
+mod sync;
 mod types;
 
 pub use admin::{
@@ -48,6 +51,7 @@ pub use db::scripts::FORMAT_VERSION;
 pub use error::{Error, ErrorKind, Result};
 pub use format::Json;
 pub use format::limits::{MAX_CALL_BYTES, MAX_DEPTH, MAX_KEY_BYTES, MAX_VALUE_BYTES};
+pub use hooks::{CallReport, Login, Observer, PasswordSource};
 pub use options::{Access, Options, Storage};
 pub use pool::{Call, Canceller};
 pub use stats::Stats;

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use crate::{Error, Result};
+use crate::{Error, Observer, PasswordSource, Result};
 
 /// Far above any server's `max_connections`, and low enough that the threads can be started.
 const MAX_POOL_SIZE: usize = 4096;
@@ -46,6 +46,10 @@ pub struct Options {
     pub cache_bytes: usize,
     /// The cap on the payload of writes that are waiting for a connection.
     pub max_queued_bytes: usize,
+    /// Supplies each new connection's password, in place of the connection string's.
+    pub password: Option<PasswordSource>,
+    /// Is told of each call.
+    pub observer: Option<Observer>,
 }
 
 impl Default for Options {
@@ -57,6 +61,8 @@ impl Default for Options {
             timeout: Duration::from_secs(30),
             cache_bytes: 32 << 20,
             max_queued_bytes: 1 << 30,
+            password: None,
+            observer: None,
         }
     }
 }

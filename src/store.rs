@@ -36,18 +36,22 @@ impl Store {
     /// Stores a checkpoint as its thread's latest.
     pub fn save(&self, checkpoint: Checkpoint) -> Call<()> {
         let hints = self.pool.hints.get(&checkpoint.thread_id);
+        let thread_id = checkpoint.thread_id.clone();
         let save = Save::new(checkpoint, self.pool.options.storage, &hints);
         Call::write(&self.pool, save.map(|save| Write::Save(Box::new(save))))
+            .named("save", Some(&thread_id))
     }
 
     /// The checkpoint that was saved last on a thread.
     pub fn load_latest(&self, thread_id: &str) -> Call<Option<Checkpoint>> {
         self.load(Query::Latest, owned("thread id", thread_id))
+            .named("load_latest", Some(thread_id))
     }
 
     /// The checkpoint with this id, in any thread.
     pub fn load_by_id(&self, id: &str) -> Call<Option<Checkpoint>> {
         self.load(Query::ById, owned("checkpoint id", id))
+            .named("load_by_id", None)
     }
 
     /// The checkpoint with this id in this thread.
@@ -57,7 +61,7 @@ impl Store {
         let body = key.map(|(thread_id, ids)| {
             move |session: &mut Session| load::group(session, &thread_id, &ids)?.next().transpose()
         });
-        Call::once(&self.pool, Effect::Reads, body)
+        Call::once(&self.pool, Effect::Reads, body).named("load_in_thread", Some(thread_id))
     }
 
     fn load(&self, query: Query, key: Result<String>) -> Call<Option<Checkpoint>> {
@@ -89,7 +93,7 @@ impl Store {
                 Ok(Checkpoints::new(rows))
             })
         });
-        Call::once(&self.pool, Effect::Reads, body)
+        Call::once(&self.pool, Effect::Reads, body).named("list", Some(thread_id))
     }
 
     /// Erases a thread's checkpoints, values and pending writes.
@@ -98,19 +102,21 @@ impl Store {
             &self.pool,
             owned("thread id", thread_id).map(Write::DeleteThread),
         )
+        .named("delete_thread", Some(thread_id))
     }
 
     /// Adds a node's output to the step that follows the checkpoint `parent_id`.
     pub fn put_writes(&self, thread_id: &str, parent_id: &str, write: PendingWrite) -> Call<()> {
         let put = Step::new(thread_id, parent_id).and_then(|step| Put::new(step, write));
         Call::write(&self.pool, put.map(|put| Write::Put(Box::new(put))))
+            .named("put_writes", Some(thread_id))
     }
 
     /// That step's pending writes, in the order that they were added.
     pub fn get_writes(&self, thread_id: &str, parent_id: &str) -> Call<Vec<PendingWrite>> {
         let step = Step::new(thread_id, parent_id);
         let body = step.map(|step| move |session: &mut Session| step.writes(session));
-        Call::once(&self.pool, Effect::Reads, body)
+        Call::once(&self.pool, Effect::Reads, body).named("get_writes", Some(thread_id))
     }
 
     /// Erases that step's pending writes.
@@ -119,6 +125,7 @@ impl Store {
             &self.pool,
             Step::new(thread_id, parent_id).map(Write::Clear),
         )
+        .named("clear_writes", Some(thread_id))
     }
 
     /// The number of value rows, over all threads.
@@ -127,12 +134,12 @@ impl Store {
             let row = session.query_one("SELECT count(*) FROM neograph_checkpoint_blobs", &[])?;
             Ok(row.get::<_, i64>(0).cast_unsigned())
         };
-        Call::once(&self.pool, Effect::Reads, Ok(count))
+        Call::once(&self.pool, Effect::Reads, Ok(count)).named("blob_count", None)
     }
 
     /// Erases every thread by dropping the three tables, then creates them again.
     pub fn drop_schema(&self) -> Call<()> {
-        Call::once(&self.pool, Effect::Writes, Ok(migrate::recreate))
+        Call::once(&self.pool, Effect::Writes, Ok(migrate::recreate)).named("drop_schema", None)
     }
 
     /// The settings that the store was opened with.

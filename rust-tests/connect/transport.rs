@@ -17,7 +17,7 @@ use tokio::runtime::{Builder, Runtime};
 
 use super::environment::Environment;
 use super::hosts::hosts;
-use super::leash::Watch;
+use super::leash::LeashTimer;
 use super::settings::Settings;
 use super::stream::Stream;
 use super::{Connection, Connector, Leash, Preference, cancel, conninfo};
@@ -95,7 +95,7 @@ fn interrupt_and_cancel(cluster: &Cluster, conninfo: &str) {
     thread::scope(|scope| {
         scope.spawn(|| {
             wait_for_sleepers(cluster, 1);
-            leash.interrupt();
+            leash.abort(&super::no_connection("stop"));
         });
         let error = Error::from(connection.client.batch_execute(SLEEP).unwrap_err());
         assert!(error.to_string().ends_with("interrupted"), "{error}");
@@ -187,14 +187,14 @@ fn arming_forgets_an_earlier_deadline_and_interrupt() {
         let (mut connection, leash) = open(&format!("{way} connect_timeout=2"));
         leash.arm(Some(after(500)));
         backend(&mut connection);
-        leash.interrupt();
+        leash.abort(&super::no_connection("stop"));
         leash.arm(Some(after(600_000)));
         connection
             .client
             .batch_execute("SELECT pg_sleep(0.7)")
             .unwrap();
         assert_eq!(send_much(&mut connection).unwrap(), 16 << 20);
-        assert_eq!(connection.link.lock().limit, None);
+        assert_eq!(connection.state.lock().limit, None);
     }
 }
 
@@ -206,7 +206,7 @@ fn dropping_an_idle_connection_says_goodbye() {
         // Inside a transaction the server logs a client that just hangs up.
         connection.client.batch_execute("BEGIN").unwrap();
         let pid = backend(&mut connection);
-        leash.interrupt();
+        leash.abort(&super::no_connection("stop"));
         drop(connection);
         wait_until("the backend ends", || kill(pid, None).is_err());
     }
@@ -226,7 +226,7 @@ fn writing_to_a_dead_socket_raises_no_sigpipe() {
         let route = open(&way).0.route.clone();
         runtime().block_on(async {
             let io = cancel::open(&route).await.unwrap();
-            let mut stream = Stream::new(io, None, Watch::new(Arc::default()), Arc::default());
+            let mut stream = Stream::new(io, None, LeashTimer::new(Arc::default()), Arc::default());
             let nonsense = [IoSlice::new(&[0; 64]); 2];
             loop {
                 match stream.write_vectored(&nonsense).await {
@@ -268,7 +268,7 @@ fn connecting_obeys_the_leash_whether_or_not_the_tcp_handshake_completes() {
             let connecting = scope.spawn(|| connector.connect(&leash, Preference::First).err());
             if reason == "interrupted" {
                 thread::sleep(Duration::from_millis(100));
-                leash.interrupt();
+                leash.abort(&super::no_connection("stop"));
             }
             connecting.join().unwrap().unwrap()
         });

@@ -9,7 +9,7 @@ use crate::support::original::{self, Release};
 use crate::support::records::{latest, list};
 
 const BUILDS: &str = "SELECT count(*) FROM pg_stat_activity
-    WHERE datname = current_database() AND query LIKE 'CREATE INDEX CONCURRENTLY%' AND state = 'active'";
+    WHERE datname = current_database() AND query LIKE '/*%*/CREATE INDEX CONCURRENTLY%' AND state = 'active'";
 
 /// Takes the tables in the order that the original's save does.
 fn insert(id: usize) -> String {
@@ -80,7 +80,8 @@ fn an_interrupted_index_build_is_finished_by_the_next_open() {
             ["neograph_checkpoints_ngpg_id"]
         );
         database.number(&BUILDS.replace("count(*)", "count(pg_terminate_backend(pid))"));
-        assert!(first.join().unwrap().is_err());
+        let first = first.join().unwrap().unwrap();
+        assert_eq!(missing_indexes(&first), ["neograph_checkpoints_ngpg_id"]);
     });
     other.batch_execute("COMMIT").unwrap();
     let locks = "SELECT count(*) FROM pg_locks JOIN pg_database AS d ON d.oid = database

@@ -9,7 +9,7 @@ use tokio::net::TcpStream;
 
 use super::dial::{Route, open_unix};
 use super::hosts::Address;
-use super::leash::Watch;
+use super::leash::LeashTimer;
 use super::stream::Io;
 use super::{no_connection, tls};
 use crate::Result;
@@ -22,9 +22,9 @@ pub(super) fn cancel(route: &Route, key: &[u8], deadline: Instant) -> Result<()>
         .enable_all()
         .build()
         .map_err(no_connection)?;
-    let mut watch = Watch::new(Arc::default());
+    let mut timer = LeashTimer::new(Arc::default());
     runtime
-        .block_on(watch.bound(Some(deadline), send(route, key)))
+        .block_on(timer.bound(Some(deadline), send(route, key)))
         .map_err(no_connection)?
 }
 
@@ -35,8 +35,8 @@ pub(super) async fn open(route: &Route) -> Result<Box<dyn Io>> {
         Address::Tcp(address) => {
             let socket = TcpStream::connect(address).await.map_err(no_connection)?;
             socket.set_nodelay(true).map_err(no_connection)?;
-            let link = Mutex::default();
-            tls::negotiate(Box::new(socket), route, &link).await?.0
+            let state = Mutex::default();
+            tls::negotiate(Box::new(socket), route, &state).await?.0
         }
     })
 }

@@ -10,28 +10,36 @@ use super::cancel::cancel;
 use super::dial::Route;
 use super::no_connection;
 use super::settings::Target;
-use super::stream::Link;
+use super::stream::StreamState;
 use crate::Result;
+
+/// `sql`, marked so that pgpool-II sends it to the primary. To anything else the mark is a comment.
+pub(crate) fn for_primary(sql: &str) -> String {
+    ["/*NO LOAD BALANCE*/", sql].concat()
+}
 
 /// A live session. Dropping it never blocks.
 pub(crate) struct Connection {
     pub(crate) client: postgres::Client,
     pub(super) route: Route,
-    pub(super) link: Arc<Mutex<Link>>,
+    /// What its server was chosen for.
+    pub(super) chosen_as: Target,
+    pub(super) state: Arc<Mutex<StreamState>>,
 }
 
 impl Connection {
     /// Asks the server to stop the running statement, and waits until `deadline` for it to hear.
     pub(crate) fn cancel_statement(&self, deadline: Instant) {
-        let key = self.link.lock().greeting.cancel_key.clone();
+        let key = self.state.lock().greeting.cancel_key.clone();
         // A request that arrives may still come too late, so no caller can rely on the outcome.
         let _ = cancel(&self.route, &key, deadline);
     }
 
     /// The process id that the server announced at login. A pooler makes one up.
     pub(crate) fn backend_pid(&self) -> Option<i32> {
-        let link = self.link.lock();
-        link.greeting
+        let state = self.state.lock();
+        state
+            .greeting
             .cancel_key
             .first_chunk()
             .copied()
@@ -40,17 +48,40 @@ impl Connection {
 
     /// The TLS version and cipher, or `None` on a plain connection.
     pub(crate) fn tls(&self) -> Option<String> {
-        self.link.lock().tls.clone()
+        self.state.lock().tls.clone()
     }
 
-    /// A setting that the server announced at login.
-    pub(super) fn announced(&self, name: &str) -> Option<String> {
-        self.link.lock().greeting.parameters.get(name).cloned()
+    /// Fails if a commit, since this was last asked, did not wait for its synchronous standby. A
+    /// failover could lose it, so it is as uncertain as one whose answer never came.
+    pub(crate) fn require_replicated(&self) -> Result<()> {
+        if std::mem::take(&mut self.state.lock().unreplicated) {
+            return Err(no_connection(
+                "the commit's wait for a synchronous standby was cancelled",
+            ));
+        }
+        Ok(())
+    }
+
+    /// Whether its server was chosen for being the primary.
+    pub(crate) fn needs_primary(&self) -> bool {
+        matches!(self.chosen_as, Target::ReadWrite | Target::Primary)
+    }
+
+    /// Whether the server answers by `limit`, and is still what it was chosen for.
+    pub(crate) fn is_sound(&mut self, limit: Option<Instant>) -> bool {
+        self.state.lock().limit = limit;
+        let sound = if self.needs_primary() {
+            matches!(self.mismatch(self.chosen_as), Ok(None))
+        } else {
+            self.ask::<1>("SELECT 1").is_ok()
+        };
+        self.state.lock().limit = None;
+        sound
     }
 
     /// The first row of `query`, as text.
     pub(super) fn ask<const N: usize>(&mut self, query: &str) -> Result<[String; N]> {
-        let messages = self.client.simple_query(query)?;
+        let messages = self.client.simple_query(&for_primary(query))?;
         let row = messages.iter().find_map(|message| match message {
             SimpleQueryMessage::Row(row) if row.len() == N => Some(row),
             _ => None,
@@ -64,12 +95,7 @@ impl Connection {
 
     /// Whether the server is a standby, and whether the session is read-only.
     pub(super) fn role(&mut self) -> Result<(bool, bool)> {
-        // Servers announce both since version 14.
-        let announced = ["in_hot_standby", "default_transaction_read_only"]
-            .map(|name| self.announced(name).map(|value| value == "on"));
-        if let [Some(standby), Some(read_only)] = announced {
-            return Ok((standby, standby || read_only));
-        }
+        // Both are announced at login too, but a pooler repeats what it heard long ago.
         let [standby, read_only] = self.ask(
             "SELECT pg_catalog.pg_is_in_recovery(), \
                     pg_catalog.current_setting('transaction_read_only')",
@@ -96,6 +122,6 @@ impl Connection {
 
 impl Drop for Connection {
     fn drop(&mut self) {
-        self.link.lock().closing = true;
+        self.state.lock().closing = true;
     }
 }

@@ -1,5 +1,6 @@
 //! Tries the servers of a connection string in turn.
 
+use std::net::ToSocketAddrs;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
@@ -8,15 +9,16 @@ use parking_lot::Mutex;
 use super::connection::Connection;
 use super::dial::{Encryption, Route, dial};
 use super::environment::Environment;
+use super::errand::Errands;
 use super::greeting::Greeting;
 use super::hosts::{Address, Host};
 use super::leash::Leash;
-use super::lookup::Lookups;
 use super::no_connection;
-use super::settings::{Settings, Target};
-use super::stream::Link;
+use super::settings::{Password, Settings, Target};
+use super::stream::StreamState;
 use super::tls_settings::Mode;
-use crate::{Error, ErrorKind, Result};
+use crate::fork::PerProcess;
+use crate::{Error, ErrorKind, Login, PasswordSource, Result};
 
 /// How long a server may keep the next one waiting, when there is no `connect_timeout`.
 const DEFAULT_TURN: Duration = Duration::from_secs(5);
@@ -33,7 +35,9 @@ pub(crate) enum Preference {
 /// A resolved connection string.
 pub(crate) struct Connector {
     settings: Arc<Settings>,
-    lookups: Lookups,
+    lookups: PerProcess<Errands<Vec<Address>>>,
+    password: Option<PasswordSource>,
+    password_requests: PerProcess<Errands<String>>,
 }
 
 impl Connector {
@@ -44,8 +48,14 @@ impl Connector {
     pub(super) fn in_environment(conninfo: &str, environment: &Environment) -> Result<Self> {
         Ok(Self {
             settings: Arc::new(Settings::resolve(conninfo, environment)?),
-            lookups: Lookups::default(),
+            lookups: PerProcess::default(),
+            password: None,
+            password_requests: PerProcess::default(),
         })
+    }
+
+    pub(crate) fn with_password(self, password: Option<PasswordSource>) -> Self {
+        Self { password, ..self }
     }
 
     pub(crate) fn connect(&self, leash: &Arc<Leash>, preference: Preference) -> Result<Connection> {
@@ -58,7 +68,7 @@ impl Connector {
         };
         let found = search.run().or(search.second_best);
         let connection = found.ok_or_else(|| self.settings.censor(summarize(search.failures)))?;
-        connection.link.lock().limit = None;
+        connection.state.lock().limit = None;
         Ok(connection)
     }
 }
@@ -73,14 +83,14 @@ struct Search<'a> {
 
 impl Search<'_> {
     fn run(&mut self) -> Option<Connection> {
-        let Connector { settings, lookups } = self.connector;
+        let settings = &self.connector.settings;
         let mut hosts: Vec<&Host> = settings.hosts.iter().collect();
         if settings.shuffle {
             fastrand::shuffle(&mut hosts);
         }
         for (index, host) in hosts.iter().enumerate() {
             let later_hosts = hosts.len() - index - 1;
-            let mut addresses = match lookups.addresses(host, self.leash, self.turn(later_hosts)) {
+            let mut addresses = match self.addresses(host, self.turn(later_hosts)) {
                 Ok(addresses) => addresses,
                 Err(error) => {
                     self.failures.push(error);
@@ -100,7 +110,10 @@ impl Search<'_> {
                     continue;
                 };
                 let failure = match connection.mismatch(target) {
-                    Ok(None) => return Some(connection),
+                    Ok(None) => {
+                        connection.chosen_as = target;
+                        return Some(connection);
+                    }
                     Ok(Some(_)) if !strict => {
                         self.second_best.get_or_insert(connection);
                         continue;
@@ -112,6 +125,41 @@ impl Search<'_> {
             }
         }
         None
+    }
+
+    fn addresses(&self, host: &Host, limit: Option<Instant>) -> Result<Vec<Address>> {
+        if let Some(address) = &host.address {
+            return Ok(vec![address.clone()]);
+        }
+        let question = (host.name.clone().unwrap_or_default(), host.port);
+        let name = format!("{}:{}", question.0.escape_debug(), host.port);
+        let look_up = move || {
+            let found = question.to_socket_addrs().map_err(no_connection)?;
+            Ok(found.map(Address::Tcp).collect())
+        };
+        let lookups = &self.connector.lookups;
+        let found = lookups.run(name.clone(), self.leash, limit, look_up);
+        found.map_err(|error| error.context(format_args!("looking up {name}")))
+    }
+
+    fn password(&self, host: &Host, limit: Option<Instant>) -> Result<Password> {
+        let settings = &self.connector.settings;
+        let Some(PasswordSource(supply)) = self.connector.password.clone() else {
+            return Ok(settings.password_for(host));
+        };
+        let login = Login {
+            host: host.alias.clone(),
+            port: host.port,
+            user: settings.login.get_user().unwrap_or_default().to_owned(),
+        };
+        // The leash stands for the connection, since each is to get a password of its own.
+        let key = format!("{:p} {}:{}", *self.leash, host.alias, host.port);
+        let ask = move || supply(&login).map_err(no_connection);
+        let requests = &self.connector.password_requests;
+        match requests.run(key, self.leash, limit, ask) {
+            Ok(password) => Ok((Some(password.into_bytes()), None)),
+            Err(error) => Err(error.context("the password callback failed")),
+        }
     }
 
     /// What to look for, and whether nothing else will do.
@@ -148,7 +196,8 @@ impl Search<'_> {
         limit: Option<Instant>,
     ) -> Option<Connection> {
         let settings = &self.connector.settings;
-        let (password, hint) = settings.password_for(host);
+        let password = self.password(host, limit);
+        let (password, hint) = password.map_err(|error| self.failures.push(error)).ok()?;
         let ways: &[Encryption] = match (address, settings.tls.mode) {
             (Address::Unix(_), _) | (_, Mode::Disable) => &[Encryption::Off],
             (_, Mode::Allow) => &[Encryption::Off, Encryption::Required],
@@ -162,41 +211,42 @@ impl Search<'_> {
                 address: address.clone(),
                 encryption,
             };
-            let link = Arc::new(Mutex::new(Link {
+            let state = Arc::new(Mutex::new(StreamState {
                 limit,
                 greeting: Greeting::forbidding(&settings.forbidden_methods),
-                ..Link::default()
+                ..StreamState::default()
             }));
-            let error = match dial(&route, password.as_deref(), self.leash, &link) {
+            let error = match dial(&route, password.as_deref(), self.leash, &state) {
                 Ok(client) => {
                     // Cancel requests travel the way that worked.
-                    route.encryption = match link.lock().tls {
+                    route.encryption = match state.lock().tls {
                         Some(_) => Encryption::Required,
                         None => Encryption::Off,
                     };
                     return Some(Connection {
                         client,
                         route,
-                        link,
+                        chosen_as: Target::Any,
+                        state,
                     });
                 }
                 Err(error) => error,
             };
-            let link = link.lock();
-            if index > 0 && encryption == Encryption::Required && !link.tls_begun {
+            let state = state.lock();
+            if index > 0 && encryption == Encryption::Required && !state.tls_begun {
                 // The refusal without TLS is the news, not that the server has none.
                 break;
             }
-            let refused = is_final(&error) && !link.greeting.authenticated;
+            let refused = is_refusal(&error) && !state.greeting.authenticated;
             // libpq ignores a list that it cannot use. Plain text would be worse than that.
             let bad_list = error.kind() == ErrorKind::Config && settings.tls.names_revocations();
             let other_way_may_work = match encryption {
                 _ if bad_list => false,
                 Encryption::Off => refused,
-                _ => link.tls_begun && (refused || link.tls.is_none()),
+                _ => state.tls_begun && (refused || state.tls.is_none()),
             };
-            let over = if link.tls_begun { " over TLS" } else { "" };
-            let about_password = link.greeting.wanted_password && !link.greeting.authenticated;
+            let over = if state.tls_begun { " over TLS" } else { "" };
+            let about_password = state.greeting.wanted_password && !state.greeting.authenticated;
             let hint = hint.as_deref().filter(|_| about_password);
             let hint = hint.map(|hint| format!(" ({hint})")).unwrap_or_default();
             self.failures
@@ -210,9 +260,18 @@ impl Search<'_> {
 }
 
 /// Whether a server refused the login for a reason other than being full, starting or stopping.
-fn is_final(error: &Error) -> bool {
+fn is_refusal(error: &Error) -> bool {
     let class = error.sqlstate().and_then(|code| code.get(..2));
     class.is_some_and(|class| !["53", "57"].contains(&class))
+}
+
+/// Whether the next server would refuse too. pgbouncer gives one code, 08P01, for a wrong password,
+/// for being full, and for having lost its server.
+fn is_final(error: &Error) -> bool {
+    match error.sqlstate() {
+        Some("08P01") => error.to_string().contains("authentication failed"),
+        _ => is_refusal(error),
+    }
 }
 
 /// Names every failure. The kind and SQLSTATE are those of the last that a server reported.

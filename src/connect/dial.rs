@@ -15,6 +15,7 @@ use std::{fmt, io};
 use parking_lot::Mutex;
 use postgres::Socket;
 use postgres::config::{SslMode, SslNegotiation};
+use postgres::error::Severity;
 use postgres::tls::{MakeTlsConnect, TlsConnect};
 use r2d2_postgres::PostgresConnectionManager;
 use r2d2_postgres::r2d2::ManageConnection;
@@ -22,9 +23,9 @@ use tokio::net::UnixStream;
 
 use super::environment::account;
 use super::hosts::Address;
-use super::leash::{Leash, Watch};
+use super::leash::{Leash, LeashTimer};
 use super::settings::Settings;
-use super::stream::{Io, Link, Stream};
+use super::stream::{Io, Stream, StreamState};
 use super::{no_connection, tls};
 use crate::{Error, ErrorKind, Result};
 
@@ -50,12 +51,12 @@ pub(super) struct Route {
     pub(super) encryption: Encryption,
 }
 
-/// Logs in, and leaves in `link` how far it got.
+/// Logs in, and leaves in `state` how far it got.
 pub(super) fn dial(
     route: &Route,
     password: Option<&[u8]>,
     leash: &Arc<Leash>,
-    link: &Arc<Mutex<Link>>,
+    state: &Arc<Mutex<StreamState>>,
 ) -> Result<postgres::Client> {
     let (target, _decoy) = match route.address {
         Address::Tcp(address) => (address, None),
@@ -71,12 +72,18 @@ pub(super) fn dial(
     if let Some(password) = password {
         config.password(password);
     }
+    let warned = state.clone();
+    // Its SQLSTATE is that of any warning, and its text is translated.
+    config.notice_callback(move |notice| {
+        let gave_up = notice.parsed_severity() == Some(Severity::Warning);
+        warned.lock().unreplicated |= gave_up && notice.routine() == Some("SyncRepWaitForLSN");
+    });
     let hook = Hook {
         route: route.clone(),
         leash: leash.clone(),
-        link: link.clone(),
+        state: state.clone(),
     };
-    let limit = link.lock().limit;
+    let limit = state.lock().limit;
     let mut patience = FIRST_TRY;
     loop {
         let slack = leash.slack(limit).map_err(no_connection)?;
@@ -88,7 +95,7 @@ pub(super) fn dial(
         })?;
         match outcome {
             Ok(client) => return Ok(client),
-            Err(error) if timed_out(&error) && !link.lock().reached => patience = LATER_TRIES,
+            Err(error) if timed_out(&error) && !state.lock().reached => patience = LATER_TRIES,
             Err(error) => return Err(explain(error)),
         }
     }
@@ -141,7 +148,7 @@ pub(super) async fn open_unix(path: &str, settings: &Settings) -> Result<Box<dyn
 struct Hook {
     route: Route,
     leash: Arc<Leash>,
-    link: Arc<Mutex<Link>>,
+    state: Arc<Mutex<StreamState>>,
 }
 
 impl MakeTlsConnect<Socket> for Hook {
@@ -150,7 +157,7 @@ impl MakeTlsConnect<Socket> for Hook {
     type Error = Error;
 
     fn make_tls_connect(&mut self, _: &str) -> Result<Self> {
-        self.link.lock().reached = true;
+        self.state.lock().reached = true;
         Ok(self.clone())
     }
 }
@@ -161,18 +168,22 @@ impl TlsConnect<Socket> for Hook {
     type Future = Pin<Box<dyn Future<Output = Result<Stream>> + Send>>;
 
     fn connect(self, socket: Socket) -> Self::Future {
-        let Self { route, leash, link } = self;
+        let Self {
+            route,
+            leash,
+            state,
+        } = self;
         Box::pin(async move {
-            let mut watch = Watch::new(leash);
-            let limit = link.lock().limit;
+            let mut timer = LeashTimer::new(leash);
+            let limit = state.lock().limit;
             let opening = async {
                 match &route.address {
-                    Address::Tcp(_) => tls::negotiate(Box::new(socket), &route, &link).await,
+                    Address::Tcp(_) => tls::negotiate(Box::new(socket), &route, &state).await,
                     Address::Unix(path) => Ok((open_unix(path, &route.settings).await?, None)),
                 }
             };
-            let (io, binding) = watch.bound(limit, opening).await.map_err(no_connection)??;
-            Ok(Stream::new(io, binding, watch, link))
+            let (io, binding) = timer.bound(limit, opening).await.map_err(no_connection)??;
+            Ok(Stream::new(io, binding, timer, state))
         })
     }
 }

@@ -1,6 +1,5 @@
 //! What the server says during login, which the client keeps to itself.
 
-use std::collections::HashMap;
 use std::io;
 
 /// The login methods that `require_auth` can name.
@@ -27,7 +26,6 @@ pub(super) struct Greeting {
     pub(super) authenticated: bool,
     /// The process id and secret that a cancel request repeats.
     pub(super) cancel_key: Vec<u8>,
-    pub(super) parameters: HashMap<String, String>,
 }
 
 impl Greeting {
@@ -62,12 +60,6 @@ impl Greeting {
         match tag {
             b'R' => return self.note_challenge(body),
             b'K' => self.cancel_key = body.to_vec(),
-            b'S' => {
-                let text = String::from_utf8_lossy(body);
-                if let Some((name, value)) = text.trim_end_matches('\0').split_once('\0') {
-                    self.parameters.insert(name.into(), value.into());
-                }
-            }
             b'Z' | b'E' => self.over = true,
             _ => {}
         }

@@ -1,4 +1,4 @@
-//! Deadlines and interrupts for a client that has neither.
+//! Deadlines and aborts for a client that has neither.
 
 use std::future::poll_fn;
 use std::io;
@@ -7,8 +7,10 @@ use std::sync::Arc;
 use std::task::{Context, Poll, Waker};
 use std::time::{Duration, Instant};
 
-use parking_lot::Mutex;
 use tokio::time::{Sleep, sleep_until};
+
+use crate::sync::Mutex;
+use crate::{Error, Result};
 
 /// Bounds the network waits of one connection, and lets another thread end them.
 #[derive(Default)]
@@ -17,25 +19,43 @@ pub(crate) struct Leash(Mutex<State>);
 #[derive(Default)]
 struct State {
     deadline: Option<Instant>,
-    interrupted: bool,
+    aborted: Option<Error>,
+    in_statement: bool,
     waiter: Option<Waker>,
 }
 
 impl Leash {
-    /// Starts a call: forgets any earlier interrupt, and fails every wait past `deadline`.
+    /// Starts a call: forgets any earlier abort, and fails every wait past `deadline`.
     pub(crate) fn arm(&self, deadline: Option<Instant>) {
         let mut state = self.0.lock();
         state.deadline = deadline;
-        state.interrupted = false;
+        state.aborted = None;
     }
 
-    /// Fails the current wait, and every later one until the next `arm`.
-    pub(crate) fn interrupt(&self) {
+    /// Fails the current wait, and every later one until the next `arm`. Returns whether the wait
+    /// is for a statement.
+    pub(crate) fn abort(&self, reason: &Error) -> bool {
         let mut state = self.0.lock();
-        state.interrupted = true;
+        state.aborted.get_or_insert_with(|| reason.clone());
         if let Some(waiter) = state.waiter.take() {
             waiter.wake();
         }
+        state.in_statement
+    }
+
+    pub(crate) fn abort_reason(&self) -> Option<Error> {
+        self.0.lock().aborted.clone()
+    }
+
+    /// Runs `statement`, unless the call was aborted first.
+    pub(crate) fn unless_aborted<T>(&self, statement: impl FnOnce() -> T) -> Result<T> {
+        let mut state = self.0.lock();
+        state.aborted.clone().map_or(Ok(()), Err)?;
+        state.in_statement = true;
+        drop(state);
+        let output = statement();
+        self.0.lock().in_statement = false;
+        Ok(output)
     }
 
     /// The time left until the deadline or `limit`, whichever is first. Fails if there is none.
@@ -47,7 +67,7 @@ impl Leash {
 
 impl State {
     fn end(&self, limit: Option<Instant>) -> io::Result<Option<Instant>> {
-        if self.interrupted {
+        if self.aborted.is_some() {
             // Not `ErrorKind::Interrupted`, which tells callers to try again.
             return Err(io::Error::other("interrupted"));
         }
@@ -61,14 +81,14 @@ impl State {
 }
 
 /// The end of a leash that lives inside a connection's runtime.
-pub(super) struct Watch {
+pub(super) struct LeashTimer {
     leash: Arc<Leash>,
-    timer: Option<Pin<Box<Sleep>>>,
+    sleep: Option<Pin<Box<Sleep>>>,
 }
 
-impl Watch {
+impl LeashTimer {
     pub(super) fn new(leash: Arc<Leash>) -> Self {
-        Self { leash, timer: None }
+        Self { leash, sleep: None }
     }
 
     /// Ready, with the reason, once waiting has to end.
@@ -89,7 +109,7 @@ impl Watch {
                 return Poll::Pending;
             };
             // A timer left from an earlier call only rings too soon, so most calls never set it.
-            let timer = self.timer.get_or_insert_with(|| Box::pin(sleep_until(end)));
+            let timer = self.sleep.get_or_insert_with(|| Box::pin(sleep_until(end)));
             if timer.is_elapsed() || timer.deadline() > end {
                 timer.as_mut().reset(end);
             }
@@ -112,7 +132,7 @@ impl Watch {
     }
 }
 
-impl Drop for Watch {
+impl Drop for LeashTimer {
     fn drop(&mut self) {
         // A waker keeps its runtime's file descriptors open.
         self.leash.0.lock().waiter = None;

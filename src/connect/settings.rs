@@ -39,6 +39,9 @@ const TARGETS: [(&str, Target); 6] = [
     ("prefer-standby", Target::PreferStandby),
 ];
 
+/// A password, and a note on the password file if that was searched.
+pub(super) type Password = (Option<Vec<u8>>, Option<String>);
+
 /// Not `Debug`, since it holds passwords.
 pub(super) struct Settings {
     pub(super) hosts: Vec<Host>,
@@ -82,8 +85,7 @@ impl Settings {
         })
     }
 
-    /// The password for `host`, and a note on the password file if that was searched.
-    pub(super) fn password_for(&self, host: &Host) -> (Option<Vec<u8>>, Option<String>) {
+    pub(super) fn password_for(&self, host: &Host) -> Password {
         let (None, Some(path)) = (&self.password, &self.passfile) else {
             return (self.password.clone(), None);
         };

@@ -11,7 +11,7 @@ use postgres::tls::{ChannelBinding, TlsStream};
 use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
 
 use super::greeting::Greeting;
-use super::leash::Watch;
+use super::leash::LeashTimer;
 
 /// A TCP or Unix socket, with or without TLS.
 pub(super) trait Io: AsyncRead + AsyncWrite + Send + Unpin {}
@@ -20,7 +20,7 @@ impl<T: AsyncRead + AsyncWrite + Send + Unpin> Io for T {}
 
 /// What a stream shares with its owner, who cannot reach it through the client.
 #[derive(Default)]
-pub(super) struct Link {
+pub(super) struct StreamState {
     /// When this server's turn ends. Cleared once it is chosen.
     pub(super) limit: Option<Instant>,
     /// The client is being dropped, so nothing may wait.
@@ -32,6 +32,8 @@ pub(super) struct Link {
     /// The TLS version and cipher.
     pub(super) tls: Option<String>,
     pub(super) greeting: Greeting,
+    /// The server warned that a commit stopped waiting for its synchronous standby.
+    pub(super) unreplicated: bool,
 }
 
 /// Vectored writes are not forwarded on purpose: `writev` can raise SIGPIPE, where plain writes
@@ -39,8 +41,8 @@ pub(super) struct Link {
 pub(super) struct Stream {
     io: Box<dyn Io>,
     binding: Option<Vec<u8>>,
-    watch: Watch,
-    link: Arc<Mutex<Link>>,
+    timer: LeashTimer,
+    state: Arc<Mutex<StreamState>>,
     /// Set for good, so that the rest of an abandoned request never reaches the server.
     abandoned: bool,
     had_last_turn: bool,
@@ -50,14 +52,14 @@ impl Stream {
     pub(super) fn new(
         io: Box<dyn Io>,
         binding: Option<Vec<u8>>,
-        watch: Watch,
-        link: Arc<Mutex<Link>>,
+        timer: LeashTimer,
+        state: Arc<Mutex<StreamState>>,
     ) -> Self {
         Self {
             io,
             binding,
-            watch,
-            link,
+            timer,
+            state,
             abandoned: false,
             had_last_turn: false,
         }
@@ -74,9 +76,9 @@ impl Stream {
         if let Poll::Ready(result) = operation(Pin::new(&mut *self.io), cx) {
             return Poll::Ready(result);
         }
-        let link = self.link.lock();
-        let reason = if !link.closing {
-            ready!(self.watch.poll(cx, link.limit))
+        let state = self.state.lock();
+        let reason = if !state.closing {
+            ready!(self.timer.poll(cx, state.limit))
         } else if self.had_last_turn {
             io::ErrorKind::ConnectionAborted.into()
         } else {
@@ -98,7 +100,7 @@ impl AsyncRead for Stream {
     ) -> Poll<io::Result<()>> {
         let start = buf.filled().len();
         ready!(self.leashed(cx, |io, cx| io.poll_read(cx, buf)))?;
-        Poll::Ready(self.link.lock().greeting.overhear(&buf.filled()[start..]))
+        Poll::Ready(self.state.lock().greeting.overhear(&buf.filled()[start..]))
     }
 }
 

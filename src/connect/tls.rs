@@ -13,7 +13,7 @@ use tokio_openssl::SslStream;
 
 use super::dial::{Encryption, Route};
 use super::greeting::not_postgres;
-use super::stream::{Io, Link};
+use super::stream::{Io, StreamState};
 use super::tls_settings::Mode;
 use super::{no_connection, tls_context};
 use crate::Result;
@@ -24,7 +24,7 @@ const SSL_REQUEST: [u8; 8] = [0, 0, 0, 8, 4, 210, 22, 47];
 pub(super) async fn negotiate(
     mut socket: Box<dyn Io>,
     route: &Route,
-    link: &Mutex<Link>,
+    state: &Mutex<StreamState>,
 ) -> Result<(Box<dyn Io>, Option<Vec<u8>>)> {
     let tls = &route.settings.tls;
     if route.encryption == Encryption::Off {
@@ -44,7 +44,7 @@ pub(super) async fn negotiate(
             _ => return Err(no_connection(not_postgres())),
         }
     }
-    link.lock().tls_begun = true;
+    state.lock().tls_begun = true;
 
     let mut ssl = Ssl::new(&*tls_context::build(tls)?).map_err(no_connection)?;
     let name = route.name.as_deref();
@@ -78,7 +78,7 @@ pub(super) async fn negotiate(
         }
     }
     let cipher = ssl.current_cipher().map_or("", |cipher| cipher.name());
-    link.lock().tls = Some(format!("{} {cipher}", ssl.version_str()));
+    state.lock().tls = Some(format!("{} {cipher}", ssl.version_str()));
     Ok((Box::new(stream), certificate.and_then(|it| end_point(&it))))
 }
 

@@ -6,9 +6,8 @@ use postgres::types::{ToSql, Type};
 use postgres::{Row, Statement};
 
 use super::schema::Schema;
-use crate::Access;
-use crate::Result;
-use crate::connect::Connection;
+use crate::connect::{Connection, for_primary};
+use crate::{Access, Options, Result};
 
 pub(crate) type Param<'a> = (&'a (dyn ToSql + Sync), Type);
 
@@ -20,6 +19,13 @@ pub(crate) struct Session {
     pub(crate) access: Access,
     /// The most bytes that one statement has sent or received. The client's buffers stay that big.
     pub(crate) peak_bytes: usize,
+    /// The bytes of all statements and answers.
+    pub(crate) total_bytes: usize,
+    /// Whether one statement may carry several callers' writes. Once any session says no, the pool
+    /// sends each write alone.
+    pub(crate) shares_statements: bool,
+    /// How long the server lets a transaction wait for us, and so keep its locks if we are cut off.
+    idle_millis: u128,
     /// Known to have every column. Until then a read-only session looks again before each read.
     migrated: bool,
     /// The server process behind the connection, unless a pooler is in between.
@@ -30,11 +36,12 @@ pub(crate) struct Session {
 }
 
 impl Session {
-    pub(crate) fn open(mut connection: Connection, access: Access) -> Result<Self> {
+    pub(crate) fn open(mut connection: Connection, options: &Options) -> Result<Self> {
+        let access = options.access;
         // A pooler that shares backends cannot announce a real one at login.
         let serving: i32 = connection
             .client
-            .query_typed_one("SELECT pg_backend_pid()", &[])?
+            .query_typed_one(&for_primary("SELECT pg_backend_pid()"), &[])?
             .get(0);
         Ok(Self {
             direct_pid: connection
@@ -43,6 +50,9 @@ impl Session {
             connection,
             access,
             peak_bytes: 0,
+            total_bytes: 0,
+            shares_statements: true,
+            idle_millis: options.timeout.as_millis().clamp(1, i32::MAX as u128),
             migrated: access == Access::ReadWrite,
             prepared: HashMap::new(),
             needs_begin: false,
@@ -53,24 +63,30 @@ impl Session {
     /// Notes the size of a statement or an answer.
     pub(super) fn note_bytes(&mut self, bytes: usize) {
         self.peak_bytes = self.peak_bytes.max(bytes);
+        self.total_bytes += bytes;
     }
 
-    fn received(&mut self, rows: Vec<Row>) -> Vec<Row> {
+    /// Every answer passes through here.
+    fn received(&mut self, rows: Vec<Row>) -> Result<Vec<Row>> {
         self.note_bytes(rows.iter().map(Row::raw_size_bytes).sum());
-        rows
+        self.connection.require_replicated().map(|()| rows)
     }
 
     pub(crate) fn script(&mut self, sql: &str) -> Result<()> {
-        Ok(self.connection.client.batch_execute(sql)?)
+        self.connection.client.batch_execute(&for_primary(sql))?;
+        self.received(Vec::new()).map(drop)
     }
 
     pub(crate) fn query(&mut self, sql: &str, params: &[Param]) -> Result<Vec<Row>> {
-        let rows = self.connection.client.query_typed(sql, params)?;
-        Ok(self.received(rows))
+        let client = &mut self.connection.client;
+        let rows = client.query_typed(&for_primary(sql), params)?;
+        self.received(rows)
     }
 
     pub(crate) fn query_one(&mut self, sql: &str, params: &[Param]) -> Result<Row> {
-        Ok(self.connection.client.query_typed_one(sql, params)?)
+        let client = &mut self.connection.client;
+        let row = client.query_typed_one(&for_primary(sql), params)?;
+        Ok(self.received(vec![row])?.remove(0))
     }
 
     /// Runs one of the few statements that call our functions.
@@ -86,13 +102,13 @@ impl Session {
             Some(statement) => statement,
             None => {
                 let types: Vec<_> = params.iter().map(|(_, kind)| kind.clone()).collect();
-                let statement = client.prepare_typed(sql, &types)?;
+                let statement = client.prepare_typed(&for_primary(sql), &types)?;
                 self.prepared.entry(sql.to_owned()).or_insert(statement)
             }
         };
         let values: Vec<_> = params.iter().map(|(value, _)| *value).collect();
         let rows = client.query(statement, &values)?;
-        Ok(self.received(rows))
+        self.received(rows)
     }
 
     /// The schema, if it still lacks our columns and functions.
@@ -140,23 +156,24 @@ impl Session {
         &mut self,
         body: impl FnOnce(&mut Self) -> Result<T>,
     ) -> Result<T> {
-        self.within(
-            "BEGIN ISOLATION LEVEL READ COMMITTED; SET LOCAL jit = off",
-            body,
-        )
+        self.within("READ COMMITTED", body)
     }
 
     /// Runs `body` in a read-only transaction with one snapshot.
     pub(crate) fn snapshot<T>(&mut self, body: impl FnOnce(&mut Self) -> Result<T>) -> Result<T> {
-        self.within(
-            "BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY; SET LOCAL jit = off",
-            body,
-        )
+        self.within("REPEATABLE READ READ ONLY", body)
     }
 
-    fn within<T>(&mut self, begin: &str, body: impl FnOnce(&mut Self) -> Result<T>) -> Result<T> {
+    fn within<T>(&mut self, mode: &str, body: impl FnOnce(&mut Self) -> Result<T>) -> Result<T> {
+        // A warning is the only sign that a commit did not wait for its standby.
+        let begin = format!(
+            "BEGIN ISOLATION LEVEL {mode}; SET LOCAL jit = off; \
+             SET LOCAL client_min_messages = warning; \
+             SET LOCAL idle_in_transaction_session_timeout = {}",
+            self.idle_millis
+        );
         self.in_transaction = true;
-        let result = self.script(begin).and_then(|()| body(self));
+        let result = self.script(&begin).and_then(|()| body(self));
         self.in_transaction = false;
         match result {
             Ok(value) => self.script("COMMIT").map(|()| value),

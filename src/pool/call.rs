@@ -3,12 +3,13 @@
 use std::ops::ControlFlow;
 use std::sync::Arc;
 
-use parking_lot::{Condvar, Mutex};
-
 use super::Pool;
-use super::job::{Caller, Deliver, Effect, Work};
+use super::caller::{Caller, Deliver, Trace};
+use super::job::{Effect, Work};
 use crate::db::Session;
 use crate::db::batch::Write;
+use crate::fork::Generation;
+use crate::sync::{Condvar, Mutex};
 use crate::{Access, Error, Result};
 
 /// An operation that has not started. [`wait`](Self::wait) or [`start`](Self::start) runs it.
@@ -18,12 +19,22 @@ pub struct Call<T> {
     work: Result<Work>,
     /// Where the work leaves its result.
     value: Arc<Mutex<Option<T>>>,
+    operation: &'static str,
+    thread_id: Option<String>,
 }
 
 /// Cancels a started [`Call`]. Dropping it lets the call go on.
 pub struct Canceller {
     pool: Arc<Pool>,
     caller: Arc<Caller>,
+    started_in: Generation,
+}
+
+/// Where a blocking caller's answer is left.
+struct Mailbox<T> {
+    answer: Option<Result<T>>,
+    /// A caller that ran its own call is not, and waking it would cost a system call.
+    is_watched: bool,
 }
 
 impl Call<()> {
@@ -42,7 +53,17 @@ impl<T: Send + 'static> Call<T> {
             pool: Arc::clone(pool),
             work,
             value,
+            operation: "other",
+            thread_id: None,
         }
+    }
+
+    /// Says what the observer is to call it.
+    pub(crate) fn named(mut self, operation: &'static str, thread_id: Option<&str>) -> Self {
+        if self.pool.options.observer.is_some() {
+            (self.operation, self.thread_id) = (operation, thread_id.map(str::to_owned));
+        }
+        self
     }
 
     /// A call that fails at once, and is counted like any other.
@@ -82,17 +103,26 @@ impl<T: Send + 'static> Call<T> {
 
     /// Runs the operation, and blocks until it ends.
     pub fn wait(self) -> Result<T> {
-        let mailbox = Arc::new((Mutex::new(None), Condvar::new()));
-        let sender = Arc::clone(&mailbox);
-        self.submit(!super::threads::in_runtime(), move |result| {
-            *sender.0.lock() = Some(result);
-            sender.1.notify_one();
+        let empty = Mailbox {
+            answer: None,
+            is_watched: false,
+        };
+        let shared = Arc::new((Mutex::new(empty), Condvar::default()));
+        let sender = Arc::clone(&shared);
+        self.submit(super::background::client_works_here(), move |result| {
+            let mut mailbox = sender.0.lock();
+            mailbox.answer = Some(result);
+            if mailbox.is_watched {
+                drop(mailbox);
+                sender.1.notify_one();
+            }
         });
-        let mut result = mailbox.0.lock();
+        let mut mailbox = shared.0.lock();
+        mailbox.is_watched = true;
         loop {
-            match result.take() {
+            match mailbox.answer.take() {
                 Some(result) => return result,
-                None => mailbox.1.wait(&mut result),
+                None => mailbox = shared.1.wait(mailbox, None),
             }
         }
     }
@@ -104,14 +134,28 @@ impl<T: Send + 'static> Call<T> {
     }
 
     fn submit(self, may_block: bool, done: impl FnOnce(Result<T>) + Send + 'static) -> Canceller {
-        let Self { pool, work, value } = self;
+        let Self {
+            pool,
+            work,
+            value,
+            operation,
+            thread_id,
+        } = self;
         let deliver: Deliver = Box::new(move |result| {
             let value = value.lock().take();
             done(result.map(|()| value.expect("finished work leaves a value")));
         });
-        let caller = Caller::new(deliver);
+        let trace = pool.options.observer.clone().map(|observer| {
+            let bytes = work.as_ref().map_or(0, Work::bytes);
+            Trace::new(observer, operation, thread_id, bytes)
+        });
+        let caller = Caller::new(deliver, trace);
         pool.submit(Arc::clone(&caller), work, may_block);
-        Canceller { pool, caller }
+        Canceller {
+            pool,
+            caller,
+            started_in: Generation::current(),
+        }
     }
 }
 
@@ -119,6 +163,9 @@ impl Canceller {
     /// Ends the call with [`ErrorKind::Cancelled`](crate::ErrorKind::Cancelled), unless it
     /// finishes first. Its statement is cancelled on the server and is not retried.
     pub fn cancel(&self) {
-        self.pool.cancel(&self.caller);
+        // After a fork, the call is the parent's.
+        if self.started_in.is_current() {
+            self.pool.cancel(&self.caller);
+        }
     }
 }

@@ -4,8 +4,7 @@ use std::ops::ControlFlow;
 use std::sync::Arc;
 use std::time::Instant;
 
-use parking_lot::Mutex;
-
+use super::caller::Caller;
 use crate::db::Session;
 use crate::db::batch::Write;
 use crate::{Error, ErrorKind, Result};
@@ -13,26 +12,6 @@ use crate::{Error, ErrorKind, Result};
 /// A statement works on at most this many bytes for its callers together: a few milliseconds.
 /// A larger write goes alone.
 pub(super) const BATCH_BYTES: usize = 512 << 10;
-
-pub(super) type Deliver = Box<dyn FnOnce(Result<()>) + Send>;
-
-/// Whoever waits for a job.
-pub(super) struct Caller(Mutex<Option<Deliver>>);
-
-impl Caller {
-    pub(super) fn new(deliver: Deliver) -> Arc<Self> {
-        Arc::new(Self(Mutex::new(Some(deliver))))
-    }
-
-    /// The right to answer, which only the first to ask gets.
-    pub(super) fn claim(&self) -> Option<Deliver> {
-        self.0.lock().take()
-    }
-
-    pub(super) fn is_answered(&self) -> bool {
-        self.0.lock().is_none()
-    }
-}
 
 /// Whether a task changes the database, which decides what a lost answer means.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -42,13 +21,13 @@ pub(crate) enum Effect {
 }
 
 /// Does a bounded piece of a task. It must be safe to repeat after a failure.
-pub(super) type Step = Box<dyn FnMut(&mut Session) -> Result<ControlFlow<()>> + Send>;
+pub(super) type TaskBody = Box<dyn FnMut(&mut Session) -> Result<ControlFlow<()>> + Send>;
 
 pub(super) enum Work {
     /// May share a statement with other writes.
     Write(Write),
     /// Has a connection to itself, and queues again after each step.
-    Task(Effect, Step),
+    Task(Effect, TaskBody),
 }
 
 impl Work {
@@ -65,8 +44,8 @@ pub(super) struct Job {
     pub(super) id: u64,
     pub(super) caller: Arc<Caller>,
     pub(super) work: Work,
-    /// The deadline counts from here.
-    pub(super) arrived: Instant,
+    pub(super) deadline: Instant,
+    /// When it last got in line.
     pub(super) queued: Instant,
     /// It must not share a statement.
     pub(super) alone: bool,
@@ -82,7 +61,7 @@ pub(super) enum Outcome {
 }
 
 impl Job {
-    pub(super) fn new(caller: Arc<Caller>, work: Work, now: Instant) -> Self {
+    pub(super) fn new(caller: Arc<Caller>, work: Work, now: Instant, deadline: Instant) -> Self {
         // Nothing bounds the size of a thread, so its deletion may take long.
         let alone =
             work.bytes() > BATCH_BYTES / 2 || matches!(work, Work::Write(Write::DeleteThread(_)));
@@ -90,7 +69,7 @@ impl Job {
             id: 0,
             caller,
             work,
-            arrived: now,
+            deadline,
             queued: now,
             alone,
             in_doubt: false,
@@ -111,12 +90,17 @@ impl Job {
     }
 
     pub(super) fn fail(&self, error: Error) -> Outcome {
-        Outcome::Finished(Err(if self.in_doubt {
+        Outcome::Finished(Err(self.failure(error)))
+    }
+
+    /// What `error` means for its caller.
+    pub(super) fn failure(&self, error: Error) -> Error {
+        if self.in_doubt {
             error
                 .with_kind(ErrorKind::OutcomeUnknown)
                 .context("the write may or may not have been stored")
         } else {
             error
-        }))
+        }
     }
 }

@@ -1,10 +1,13 @@
 //! A fixed set of connections, and the calls that wait for them.
 //!
-//! A call becomes a [`Job`] in the [`Queue`]. A worker thread takes it, alone or in a batch, with a
-//! free [`Slot`](slot::Slot). A blocking caller that is next in line does so itself, which saves
-//! two thread switches.
+//! A call becomes a [`Job`](job::Job) in the [`Queue`]. A worker thread takes it, alone or in a
+//! batch, with a free [`Slot`](slot::Slot). A blocking caller that is next in line does so itself,
+//! which saves two thread switches.
 
+pub(crate) mod background;
 mod call;
+mod caller;
+mod dispatch;
 mod job;
 mod opening;
 mod pace;
@@ -12,38 +15,68 @@ mod queue;
 mod retry;
 mod run;
 mod slot;
-mod strays;
-mod threads;
 
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 use std::thread::JoinHandle;
-use std::time::Instant;
-
-use parking_lot::{Condvar, Mutex, MutexGuard};
+use std::time::{Duration, Instant};
 
 pub use call::{Call, Canceller};
 pub(crate) use job::Effect;
 
 use crate::connect::Connector;
-use crate::error::contain;
+use crate::fork::PerProcess;
 use crate::hints::HintCache;
+use crate::sync::{Condvar, Mutex};
 use crate::{Error, ErrorKind, Options, Result, Stats};
-use job::{Caller, Deliver, Job, Work};
-use queue::{Next, Queue};
+use queue::Queue;
+use slot::Doubts;
 
 pub(crate) struct Pool {
     pub(crate) options: Options,
-    pub(crate) hints: HintCache,
+    pub(crate) hints: PerProcess<HintCache>,
     connector: Connector,
-    queue: Mutex<Queue>,
+    closed: AtomicBool,
+    /// No session has objected to statements that carry several writes.
+    shares_statements: AtomicBool,
+    local: PerProcess<Local>,
+}
+
+/// The connections, threads and locks, which a forked child makes anew.
+struct Local {
+    state: Mutex<State>,
     /// Workers wait here for a job.
     work: Condvar,
+    /// The timer waits here for its alarm.
+    timer: Condvar,
     /// `close` waits here for the last job to end.
     drained: Condvar,
     stats: Mutex<Stats>,
-    /// Connections opened before this may lead to a server that has gone or been demoted.
-    suspect_before: Mutex<Option<Instant>>,
-    workers: Mutex<Vec<JoinHandle<()>>>,
+    doubts: Mutex<Doubts>,
+}
+
+struct State {
+    queue: Queue,
+    /// When the timer will next look at the queue.
+    alarm: Option<Instant>,
+    threads: Vec<JoinHandle<()>>,
+}
+
+impl Local {
+    fn new(size: usize, timeout: Duration) -> Self {
+        Self {
+            state: Mutex::new(State {
+                queue: Queue::new(size, timeout),
+                alarm: None,
+                threads: Vec::new(),
+            }),
+            work: Condvar::default(),
+            timer: Condvar::default(),
+            drained: Condvar::default(),
+            stats: Mutex::default(),
+            doubts: Mutex::default(),
+        }
+    }
 }
 
 fn closed() -> Error {
@@ -53,171 +86,66 @@ fn closed() -> Error {
 impl Pool {
     pub(crate) fn open(conninfo: &str, options: Options) -> Result<Arc<Self>> {
         options.check()?;
+        let (size, timeout, cache_bytes) =
+            (options.pool_size, options.timeout, options.cache_bytes);
         let pool = Arc::new(Self {
-            hints: HintCache::new(options.cache_bytes),
-            connector: Connector::new(conninfo)?,
-            queue: Mutex::default(),
-            work: Condvar::new(),
-            drained: Condvar::new(),
-            stats: Mutex::default(),
-            suspect_before: Mutex::default(),
-            workers: Mutex::default(),
+            hints: PerProcess::new(move || HintCache::new(cache_bytes)),
+            connector: Connector::new(conninfo)?.with_password(options.password.clone()),
+            closed: AtomicBool::new(false),
+            shares_statements: AtomicBool::new(true),
+            local: PerProcess::new(move || Local::new(size, timeout)),
             options,
         });
-        let started = threads::outside_runtime(|| opening::slots(&pool)).and_then(|slots| {
-            pool.queue.lock().idle = slots;
-            (0..pool.options.pool_size).try_for_each(|_| pool.spawn_worker())
-        });
+        let slots = background::with_client(|| opening::slots(&pool))??;
+        let mut state = pool.local.state.lock();
+        state.queue.idle = slots;
+        let started = pool.start_threads(&mut state.threads);
+        drop(state);
         started.inspect_err(|_| pool.close()).map(|()| pool)
-    }
-
-    fn spawn_worker(self: &Arc<Self>) -> Result<()> {
-        let pool = Arc::clone(self);
-        let worker = threads::thread()
-            .spawn(move || pool.work())
-            .map_err(threads::no_thread)?;
-        self.workers.lock().push(worker);
-        Ok(())
     }
 
     /// Fails every call that has not finished, and ends the connections and threads.
     pub(crate) fn close(&self) {
-        let waiting = self.queue.lock().close(&closed());
-        self.work.notify_all();
-        waiting
-            .iter()
-            .for_each(|job| self.answer(&job.caller, Err(closed())));
-        // A completion callback may be what drops the store, and a thread cannot join itself.
-        let this_thread = std::thread::current().id();
-        let workers = std::mem::take(&mut *self.workers.lock());
-        for worker in workers
-            .into_iter()
-            .filter(|worker| worker.thread().id() != this_thread)
-        {
-            let _ = worker.join();
+        let local = &*self.local;
+        let mut state = local.state.lock();
+        self.closed.store(true, SeqCst);
+        let waiting = state.queue.close(&closed());
+        let threads = std::mem::take(&mut state.threads);
+        drop(state);
+        local.work.notify_all();
+        local.timer.notify_all();
+        for job in waiting {
+            self.answer(&job.caller, Err(closed()));
         }
-        let mut queue = self.queue.lock();
-        self.drained
-            .wait_while(&mut queue, |queue| queue.running() > 0);
-        let slots = std::mem::take(&mut queue.idle);
-        drop(queue);
-        threads::outside_runtime(|| drop(slots));
+        threads
+            .into_iter()
+            .for_each(background::join_unless_current);
+
+        let mut state = local.state.lock();
+        while state.queue.running() > 0 {
+            state = local.drained.wait(state, None);
+        }
+        let slots = std::mem::take(&mut state.queue.idle);
+        drop(state);
+        if !slots.is_empty() {
+            let _ = background::with_client(|| drop(slots));
+        }
+    }
+
+    fn is_closed(&self) -> bool {
+        self.closed.load(SeqCst)
     }
 
     pub(crate) fn stats(&self) -> Stats {
-        let queue = self.queue.lock();
+        let queue = &self.local.state.lock().queue;
         Stats {
             connections_in_use: queue.running() as u64,
             calls_waiting: queue.waiting() as u64,
-            ..*self.stats.lock()
+            ..*self.local.stats.lock()
         }
     }
 
-    /// Queues a call. With `may_block`, runs it here if it is next.
-    fn submit(&self, caller: Arc<Caller>, work: Result<Work>, may_block: bool) {
-        self.stats.lock().calls += 1;
-        let mut queue = self.queue.lock();
-        let now = Instant::now();
-        let work = match work.and_then(|work| self.admit(&queue, work)) {
-            Ok(work) => work,
-            Err(error) => {
-                drop(queue);
-                return self.answer(&caller, Err(error));
-            }
-        };
-        let id = queue.push(Job::new(caller, work, now));
-        if may_block && queue.next(now) == Next::Job(id) {
-            self.run_next(&mut queue, now);
-        }
-        self.wake_worker(&mut queue);
-    }
-
-    fn admit(&self, queue: &Queue, work: Work) -> Result<Work> {
-        if queue.closed {
-            return Err(closed());
-        }
-        let (waiting, cap) = (queue.bytes(), self.options.max_queued_bytes);
-        if waiting > 0 && work.bytes() > 0 && waiting + work.bytes() > cap {
-            return Err(Error::new(
-                ErrorKind::Overloaded,
-                format!(
-                    "{waiting} bytes of writes are waiting already, and max_queued_bytes is {cap}"
-                ),
-            ));
-        }
-        Ok(work)
-    }
-
-    fn cancel(&self, caller: &Arc<Caller>) {
-        let error = Error::new(ErrorKind::Cancelled, "the call was cancelled");
-        let mut queue = self.queue.lock();
-        let withdrawn = queue.withdraw(caller);
-        self.wake_worker(&mut queue);
-        // Claimed under the lock, so that a worker that has the job does not try it again.
-        let claimed = if queue.abort(caller, &error) {
-            None
-        } else {
-            caller.claim()
-        };
-        drop((queue, withdrawn));
-        self.deliver(claimed, Err(error));
-    }
-
-    fn answer(&self, caller: &Caller, result: Result<()>) {
-        self.deliver(caller.claim(), result);
-    }
-
-    fn deliver(&self, claimed: Option<Deliver>, result: Result<()>) {
-        let Some(deliver) = claimed else { return };
-        if result.is_err() {
-            self.stats.lock().errors += 1;
-        }
-        // A callback that panics must not take a worker with it.
-        let _ = contain(|| {
-            deliver(result);
-            Ok(())
-        });
-    }
-
-    fn wake_worker(&self, queue: &mut Queue) {
-        match queue.next(Instant::now()) {
-            Next::Nothing => {}
-            Next::At(_) if queue.timer_set => {}
-            Next::At(_) | Next::Job(_) => drop(self.work.notify_one()),
-        }
-    }
-
-    fn work(&self) {
-        let mut queue = self.queue.lock();
-        while !queue.closed {
-            let now = Instant::now();
-            match queue.next(now) {
-                Next::Job(_) => self.run_next(&mut queue, now),
-                Next::At(time) if !queue.timer_set => {
-                    queue.timer_set = true;
-                    self.work.wait_until(&mut queue, time);
-                    queue.timer_set = false;
-                }
-                Next::At(_) | Next::Nothing => self.work.wait(&mut queue),
-            }
-        }
-    }
-
-    /// Runs what `Queue::next` named, with the lock released meanwhile.
-    fn run_next(&self, queue: &mut MutexGuard<Queue>, now: Instant) {
-        let (mut slot, jobs) = queue.take(now, self.options.timeout);
-        self.wake_worker(queue);
-        let outcomes = MutexGuard::unlocked(queue, || run::jobs(self, &mut slot, jobs, now));
-        // The slot goes back before anyone is answered, so a caller's next call finds it free.
-        let answers = queue.finish(slot, outcomes);
-        self.wake_worker(queue);
-        if queue.closed {
-            self.drained.notify_all();
-        }
-        MutexGuard::unlocked(queue, || {
-            for (job, result) in answers {
-                self.answer(&job.caller, result);
-            }
-        });
+    fn count(&self, change: impl FnOnce(&mut Stats)) {
+        change(&mut self.local.stats.lock());
     }
 }

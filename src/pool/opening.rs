@@ -1,40 +1,55 @@
 //! The pool's first connections, and the schema's preparation on them.
 
-use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
+use std::thread;
 use std::time::{Duration, Instant};
 
-use super::Pool;
 use super::slot::{Slot, name_timeout};
+use super::{Pool, background};
 use crate::db::migrate;
 use crate::db::schema::Schema;
-use crate::{Access, ErrorKind, Result};
+use crate::{Access, Error, Result};
 
 /// The least time allowed for indexing a large database, which takes seconds for a million rows.
 const INDEXING_TIME: Duration = Duration::from_secs(15 * 60);
 
+/// Well within the backlog of a server's listening socket, past which logins stall.
+const LOGINS_AT_ONCE: usize = 32;
+
 /// Opens the first connection and prepares the schema, so that a wrong password fails at once and
-/// once. Then opens the others.
+/// once. Then opens the others, all at the same time.
 pub(super) fn slots(pool: &Pool) -> Result<Vec<Slot>> {
     let mut first = open(pool)?;
     let schema = prepare(pool, &mut first)?;
+    let shares = first.session(pool)?.shares_statements;
+    pool.shares_statements.store(shares, Relaxed);
+    let mut slots = open_many(pool, pool.options.pool_size - 1)?;
     if pool.options.access == Access::ReadWrite
         && schema.may_alter
         && !schema.missing_indexes().is_empty()
     {
-        // The store is right without the indexes, and the next open tries again. The connection
-        // is replaced, because its settings were changed.
-        match index(pool, first) {
-            Err(error) if !matches!(error.kind(), ErrorKind::Database | ErrorKind::Timeout) => {
-                return Err(error);
-            }
-            _ => first = open(pool)?,
-        }
+        // The store is right without the indexes, and the next open tries again.
+        let _ = match slots.first_mut() {
+            Some(guard) => index(pool, &mut first, guard),
+            None => open(pool).and_then(|mut guard| index(pool, &mut first, &mut guard)),
+        };
     }
-    let mut slots = vec![first];
-    for _ in 1..pool.options.pool_size {
-        let mut slot = open(pool)?;
-        slot.strays = Arc::clone(&slots[0].strays);
-        slots.push(slot);
+    // The last is used first, and this one's backend has read the catalogs.
+    slots.push(first);
+    Ok(slots)
+}
+
+fn open_many(pool: &Pool, count: usize) -> Result<Vec<Slot>> {
+    let mut slots = Vec::with_capacity(count);
+    while slots.len() < count {
+        thread::scope(|scope| {
+            let start = |_| background::thread().spawn_scoped(scope, || open(pool));
+            let wave = (slots.len()..count).take(LOGINS_AT_ONCE);
+            for opening in wave.map(start).collect::<Vec<_>>() {
+                slots.push(background::join(opening)??);
+            }
+            Ok::<_, Error>(())
+        })?;
     }
     Ok(slots)
 }
@@ -47,7 +62,7 @@ fn within<T>(
     body: impl FnOnce(&mut Slot, Instant) -> Result<T>,
 ) -> Result<T> {
     let deadline = Instant::now() + time;
-    slot.wire.arm(deadline);
+    slot.leash.arm(Some(deadline));
     body(slot, deadline).map_err(|error| slot.discard(name_timeout(error, pool, deadline), pool))
 }
 
@@ -71,15 +86,16 @@ fn prepare(pool: &Pool, slot: &mut Slot) -> Result<Schema> {
     )
 }
 
-fn index(pool: &Pool, mut slot: Slot) -> Result<()> {
-    let mut guard = open(pool)?;
-    within(
-        pool,
-        &mut slot,
-        pool.options.timeout.max(INDEXING_TIME),
-        |slot, deadline| {
-            guard.wire.arm(deadline);
-            migrate::build_indexes(slot.session(pool)?, guard.session(pool)?)
-        },
-    )
+fn index(pool: &Pool, slot: &mut Slot, guard: &mut Slot) -> Result<()> {
+    let time = pool.options.timeout.max(INDEXING_TIME);
+    within(pool, guard, time, |guard, _| {
+        within(pool, slot, time, |slot, _| {
+            let session = slot.session(pool)?;
+            migrate::build_indexes(session, guard.session(pool)?)?;
+            match session.direct_pid {
+                Some(_) => session.script("RESET ALL"),
+                None => Ok(()),
+            }
+        })
+    })
 }

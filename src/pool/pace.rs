@@ -1,43 +1,160 @@
-//! How many shared statements may be in flight at once.
+//! How long writes are held back, so that they share statements.
 //!
-//! A quick statement keeps a core busy, so a second beside it only splits the batch. A slow one
-//! mostly waits for the network or the disk, and others can use that time.
+//! Where the server's processor or disk is the limit, few statements at once and large batches are
+//! quickest. Where the time goes on distance, any holding back only adds to it. No formula tells
+//! the two apart, so the pool now and then tries another [`Policy`] for a few statements, and keeps
+//! whichever answered its writes sooner. It starts by holding nothing back.
 
-use std::time::Duration;
+use std::ops::Range;
+use std::time::{Duration, Instant};
 
-/// A statement that has run this long may be blocked, and holds no one back any more.
-pub(super) const PATIENCE: Duration = Duration::from_millis(3);
+/// The statements over which a policy is measured.
+const ROUND: u32 = 24;
 
-/// About what a lone write takes on a busy server nearby. Time beyond this is spent waiting.
-const BUSY_TIME: Duration = Duration::from_micros(400);
+/// The most rounds between trials. A bad policy about doubles a round's time, so trials cost a
+/// steady load less than one part in this many.
+const LONGEST_REST: u32 = 64;
 
-/// Each such span of waiting allows another statement in flight.
-const WAIT_PER_LANE: Duration = Duration::from_micros(100);
+/// A statement that has run for this many times the usual may be blocked, and holds no one back.
+const PATIENCE: u32 = 4;
 
-/// This many more writes in a statement double its processor time.
-const WRITES_TO_DOUBLE: u32 = 8;
-
-/// Fewer writes than this are not worth a commit of their own while another is in flight.
-const SMALLEST_EXTRA_BATCH: usize = 3;
+#[derive(Clone, Copy, Debug, PartialEq)]
+enum Policy {
+    /// At most this many shared statements are in flight.
+    Lanes(usize),
+    /// One is, and the next waits a moment for the writers that it answered to come back.
+    Together,
+}
 
 #[derive(Default)]
+struct Round {
+    statements: u32,
+    writes: u32,
+    /// The sum of the writes' times from queueing to answer.
+    latency: Duration,
+}
+
 pub(super) struct Pace {
-    /// About the least that a lone write has taken lately.
-    quickest: Duration,
+    /// The first is in force between trials, and the second is the next to be tried.
+    policies: Vec<Policy>,
+    /// During a trial, the mean latency that it has to beat.
+    to_beat: Option<Duration>,
+    /// Trials lost since one was won.
+    losses: u32,
+    /// Rounds until the next trial.
+    rest: u32,
+    round: Round,
+    /// Writes that were queued before this have waited under another policy.
+    changed: Option<Instant>,
+    /// About the median time of a statement.
+    usual: Duration,
+    /// When the last statement ended, and how many writes it carried or left waiting.
+    last: Option<(Instant, usize)>,
 }
 
 impl Pace {
-    pub(super) fn note(&mut self, took: Duration, writes: usize) {
-        let alone = took * WRITES_TO_DOUBLE / (WRITES_TO_DOUBLE + writes as u32 - 1);
-        // Drifts up, so that one lucky statement is forgotten.
-        self.quickest = alone.min(self.quickest + (self.quickest + BUSY_TIME) / 32);
+    pub(super) fn new(pool_size: usize) -> Self {
+        let doublings = std::iter::successors(Some(1), |lanes| Some(lanes * 2));
+        let fewer = doublings.take_while(|&lanes| lanes < pool_size);
+        let lanes = [pool_size].into_iter().chain(fewer).map(Policy::Lanes);
+        Self {
+            policies: lanes.chain([Policy::Together]).collect(),
+            to_beat: None,
+            losses: 0,
+            rest: 0,
+            round: Round::default(),
+            changed: None,
+            // Any start will do: a round moves it seventeenfold.
+            usual: Duration::from_millis(1),
+            last: None,
+        }
     }
 
-    /// The limit while `carried` writes are in flight and `waiting` are ready. Once as many wait
-    /// as are carried, they go too: then one half is sent while the other is answered.
-    pub(super) fn lanes(&self, carried: usize, waiting: usize) -> usize {
-        let waits = self.quickest.saturating_sub(BUSY_TIME);
-        let for_latency = (waits.as_micros() / WAIT_PER_LANE.as_micros()) as usize;
-        1 + for_latency + usize::from(waiting >= carried.max(SMALLEST_EXTRA_BATCH))
+    fn policy(&self) -> Policy {
+        self.policies[usize::from(self.to_beat.is_some())]
+    }
+
+    /// Until when the `waiting` writes are held, given when the statements in flight started.
+    pub(super) fn held_until(
+        &self,
+        now: Instant,
+        in_flight: impl Iterator<Item = Instant> + Clone,
+        waiting: usize,
+    ) -> Option<Instant> {
+        let (lanes, linger) = match (self.policy(), self.last) {
+            (Policy::Lanes(lanes), _) => (lanes, None),
+            (Policy::Together, Some((end, writers))) if waiting < writers => {
+                (1, Some(end + self.usual / 2))
+            }
+            (Policy::Together, _) => (1, None),
+        };
+        let ends = in_flight.map(|start| start + self.usual * PATIENCE);
+        let ends = ends.filter(|&end| end > now);
+        let busy = ends.clone().min().filter(|_| ends.count() >= lanes);
+        busy.or(linger.filter(|&end| end > now))
+    }
+
+    /// Notes a statement that has ended, with each of its writes' latency, while `in_flight` other
+    /// statements run and `waiting` writes are ready.
+    pub(super) fn note(
+        &mut self,
+        ran: Range<Instant>,
+        latencies: impl ExactSizeIterator<Item = Duration>,
+        in_flight: usize,
+        waiting: usize,
+    ) {
+        if ran.end - ran.start > self.usual {
+            self.usual += self.usual / 8;
+        } else {
+            self.usual -= self.usual / 9;
+        }
+        let writes = latencies.len();
+        self.last = Some((ran.end, writes + waiting));
+        // A lone writer fares the same under every policy, so it would only add noise.
+        if writes + in_flight + waiting == 1 {
+            return;
+        }
+        let (sum, longest) = latencies.fold((Duration::ZERO, Duration::ZERO), |so_far, latency| {
+            (so_far.0 + latency, so_far.1.max(latency))
+        });
+        if Some(ran.end - longest) < self.changed {
+            return;
+        }
+        self.round.statements += 1;
+        self.round.writes += writes as u32;
+        self.round.latency += sum;
+        if self.round.statements == ROUND {
+            let round = std::mem::take(&mut self.round);
+            self.end_round(round.latency / round.writes, ran.end);
+        }
+    }
+
+    fn end_round(&mut self, latency: Duration, now: Instant) {
+        let before = self.policy();
+        match self.to_beat.take() {
+            None if self.rest > 0 => self.rest -= 1,
+            None => self.to_beat = Some(latency),
+            Some(to_beat) => {
+                self.losses += 1;
+                if latency < to_beat {
+                    self.policies.swap(0, 1);
+                    self.losses = 0;
+                }
+                self.policies[1..].rotate_left(1);
+                // Each rival gets a prompt trial, which also undoes a win that was luck.
+                let rivals = self.policies.len() as u32 - 1;
+                self.rest = match self.losses.checked_sub(rivals) {
+                    Some(more) => 4u32.saturating_pow(more + 1).min(LONGEST_REST),
+                    None => 0,
+                };
+            }
+        }
+        if self.policy() != before {
+            self.changed = Some(now);
+        }
     }
 }
+
+#[cfg(test)]
+#[path = "../../rust-tests/units/pace.rs"]
+mod tests;

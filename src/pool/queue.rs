@@ -1,22 +1,27 @@
 //! Who goes next, and with whom. No I/O happens here.
 //!
 //! Calls start in order of arrival, with two exceptions. A write waits for the one before it on
-//! its thread, whose lock it would wait for anyway. And a write waits briefly while enough others
-//! are in flight, so that those which gather meanwhile share one statement and one commit.
+//! its thread, whose lock it would wait for anyway. And a write waits briefly while [`Pace`]
+//! holds it back, so that those which gather meanwhile share one statement and one commit.
 
 use std::collections::{HashMap, VecDeque};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use super::job::{BATCH_BYTES, Caller, Job, Outcome, Work};
-use super::pace::{PATIENCE, Pace};
-use super::slot::{Slot, Wire};
-use crate::{Error, Result};
+use super::caller::Caller;
+use super::job::{BATCH_BYTES, Job, Outcome, Work};
+use super::pace::Pace;
+use super::slot::Slot;
+use crate::connect::Leash;
+use crate::{Error, ErrorKind, Result};
+
+/// A call with less than one part in this many of its time left is not started.
+pub(super) const LEAST_SHARE: u32 = 10;
 
 /// Past this, a larger batch saves little and its first caller waits longer.
 const BATCH_WRITES: usize = 64;
 
-#[derive(PartialEq, Eq)]
+#[derive(Debug, PartialEq, Eq)]
 pub(super) enum Next {
     Job(u64),
     /// A write is held back until then, unless a statement ends sooner.
@@ -25,19 +30,18 @@ pub(super) enum Next {
 }
 
 struct Running {
-    wire: Arc<Wire>,
+    leash: Arc<Leash>,
     callers: Vec<Arc<Caller>>,
     /// When it started, if it is a statement that others could have shared.
     lane: Option<Instant>,
 }
 
-#[derive(Default)]
 pub(super) struct Queue {
     /// The last is the most recently used, whose backend is warmest.
     pub(super) idle: Vec<Slot>,
-    pub(super) closed: bool,
-    /// A worker is waiting for the time in `Next::At`.
-    pub(super) timer_set: bool,
+    timeout: Duration,
+    /// No waiting job's deadline is before this.
+    earliest: Option<Instant>,
     tasks: VecDeque<Job>,
     /// At most one for each thread.
     writes: VecDeque<Job>,
@@ -50,7 +54,29 @@ pub(super) struct Queue {
     bytes: usize,
 }
 
+pub(super) fn waited_too_long(timeout: Duration) -> Error {
+    let message = format!("no connection came free in time to answer within {timeout:?}");
+    Error::new(ErrorKind::Timeout, message)
+}
+
 impl Queue {
+    /// A queue with `size` slots that are not connected yet.
+    pub(super) fn new(size: usize, timeout: Duration) -> Self {
+        Self {
+            idle: std::iter::repeat_with(Slot::default).take(size).collect(),
+            timeout,
+            earliest: None,
+            tasks: VecDeque::new(),
+            writes: VecDeque::new(),
+            backlogs: HashMap::new(),
+            running: Vec::new(),
+            pace: Pace::new(size),
+            last_id: 0,
+            waiting: 0,
+            bytes: 0,
+        }
+    }
+
     pub(super) fn running(&self) -> usize {
         self.running.len()
     }
@@ -64,11 +90,21 @@ impl Queue {
         self.bytes
     }
 
+    fn enter(&mut self, job: &Job) {
+        self.waiting += 1;
+        self.bytes += job.work.bytes();
+        self.earliest = Some(self.earliest.unwrap_or(job.deadline).min(job.deadline));
+    }
+
+    fn leave(&mut self, jobs: &[Job]) {
+        self.waiting -= jobs.len();
+        self.bytes -= jobs.iter().map(|job| job.work.bytes()).sum::<usize>();
+    }
+
     pub(super) fn push(&mut self, mut job: Job) -> u64 {
         self.last_id += 1;
         job.id = self.last_id;
-        self.waiting += 1;
-        self.bytes += job.work.bytes();
+        self.enter(&job);
         match job.thread_id() {
             None => self.tasks.push_back(job),
             Some(thread_id) => match self.backlogs.get_mut(thread_id) {
@@ -99,30 +135,41 @@ impl Queue {
     }
 
     fn held_until(&self, now: Instant) -> Option<Instant> {
-        let in_flight = self.running.iter().filter_map(|running| {
-            let end = running.lane? + PATIENCE;
-            (end > now).then_some((end, running.callers.len()))
-        });
-        let carried = in_flight.clone().map(|(_, writes)| writes).sum();
-        let lanes = self.pace.lanes(carried, self.writes.len());
-        let ends = in_flight.map(|(end, _)| end);
-        ends.clone().min().filter(|_| ends.count() >= lanes)
+        let in_flight = self.running.iter().filter_map(|running| running.lane);
+        let waiting = self.writes.len();
+        let is_full = waiting >= BATCH_WRITES;
+        self.pace
+            .held_until(now, in_flight, waiting)
+            .filter(|_| !is_full)
+    }
+
+    /// Whether `take` would now start the job that was pushed last, alone or with others.
+    pub(super) fn starts_newest(&self, now: Instant) -> bool {
+        let Next::Job(first) = self.next(now) else {
+            return false;
+        };
+        let is_one_batch = || {
+            self.waiting == self.writes.len()
+                && self.waiting <= BATCH_WRITES
+                && self.bytes <= BATCH_BYTES
+                && self.writes.iter().all(|job| !job.alone)
+        };
+        first == self.last_id || is_one_batch()
     }
 
     /// Takes the job that `next` names, those that can share its statement, and a slot.
-    pub(super) fn take(&mut self, now: Instant, timeout: Duration) -> (Slot, Vec<Job>) {
+    pub(super) fn take(&mut self, now: Instant) -> (Slot, Vec<Job>) {
         let next = self.next(now);
         let jobs = match self.tasks.pop_front_if(|task| next == Next::Job(task.id)) {
             Some(task) => vec![task],
             None => self.take_batch(),
         };
-        self.waiting -= jobs.len();
-        self.bytes -= jobs.iter().map(|job| job.work.bytes()).sum::<usize>();
+        self.leave(&jobs);
         let slot = self.idle.pop().expect("`next` saw a free slot");
         // Under the queue's lock, so that it cannot undo an abort.
-        slot.wire.arm(jobs[0].arrived + timeout);
+        slot.leash.arm(Some(jobs[0].deadline));
         self.running.push(Running {
-            wire: Arc::clone(&slot.wire),
+            leash: Arc::clone(&slot.leash),
             callers: jobs.iter().map(|job| Arc::clone(&job.caller)).collect(),
             lane: (jobs[0].thread_id().is_some() && !jobs[0].alone).then_some(now),
         });
@@ -164,18 +211,21 @@ impl Queue {
         &mut self,
         slot: Slot,
         outcomes: Vec<(Job, Outcome)>,
+        now: Instant,
     ) -> Vec<(Job, Result<()>)> {
-        let now = Instant::now();
         let index = self
             .running
             .iter()
-            .position(|running| Arc::ptr_eq(&running.wire, &slot.wire));
+            .position(|running| Arc::ptr_eq(&running.leash, &slot.leash));
         let ended = self.running.swap_remove(index.expect("the slot was taken"));
         if let Some(start) = ended.lane {
-            self.pace.note(now - start, ended.callers.len());
+            let latencies = outcomes.iter().map(|(job, _)| now - job.queued);
+            let in_flight = self.running.iter().filter(|it| it.lane.is_some()).count();
+            self.pace
+                .note(start..now, latencies, in_flight, self.writes.len());
         }
         // Closing aborts every running statement, so nothing is queued again after it.
-        let aborted = slot.wire.abort_reason();
+        let aborted = slot.leash.abort_reason();
         self.idle.push(slot);
 
         let mut threads: Vec<_> = outcomes
@@ -204,12 +254,11 @@ impl Queue {
         match &job.work {
             Work::Task(..) => {
                 // Each step has its own deadline and its own place in line.
-                (job.arrived, job.in_doubt) = (now, false);
+                (job.deadline, job.in_doubt) = (now + self.timeout, false);
                 self.push(job);
             }
             Work::Write(write) => {
-                self.waiting += 1;
-                self.bytes += write.bytes();
+                self.enter(&job);
                 self.backlogs
                     .entry(write.thread_id().to_owned())
                     .or_default()
@@ -233,24 +282,43 @@ impl Queue {
         }
     }
 
-    /// Takes a caller's job out of line, if it is waiting.
-    pub(super) fn withdraw(&mut self, caller: &Arc<Caller>) -> Option<Job> {
-        let take = |jobs: &mut VecDeque<Job>| {
-            jobs.remove(
-                jobs.iter()
-                    .position(|job| Arc::ptr_eq(&job.caller, caller))?,
-            )
-        };
-        let job = match take(&mut self.writes) {
-            Some(job) => {
-                self.release(job.thread_id()?);
-                job
+    /// Takes the waiting jobs that are `unwanted` out of line.
+    pub(super) fn remove(&mut self, unwanted: impl Fn(&Job) -> bool) -> Vec<Job> {
+        let mut removed = Vec::new();
+        let sift = |line: &mut VecDeque<Job>, removed: &mut Vec<Job>| {
+            if line.iter().any(&unwanted) {
+                let (out, kept): (VecDeque<_>, _) = line.drain(..).partition(&unwanted);
+                removed.extend(out);
+                *line = kept;
             }
-            None => take(&mut self.tasks).or_else(|| self.backlogs.values_mut().find_map(take))?,
         };
-        self.waiting -= 1;
-        self.bytes -= job.work.bytes();
-        Some(job)
+        for line in self.backlogs.values_mut().chain([&mut self.tasks]) {
+            sift(line, &mut removed);
+        }
+        let others = removed.len();
+        sift(&mut self.writes, &mut removed);
+        for thread_id in removed[others..].iter().filter_map(Job::thread_id) {
+            self.release(thread_id);
+        }
+        self.leave(&removed);
+        removed
+    }
+
+    /// When [`expire`](Self::expire) is next due.
+    pub(super) fn next_expiry(&self) -> Option<Instant> {
+        self.earliest
+    }
+
+    /// Once a deadline has passed, takes out every job that has too little time left to start.
+    pub(super) fn expire(&mut self, now: Instant) -> Vec<Job> {
+        if self.earliest.is_none_or(|earliest| earliest > now) {
+            return Vec::new();
+        }
+        let horizon = now + self.timeout / LEAST_SHARE;
+        let expired = self.remove(|job| job.deadline <= horizon);
+        let lines = self.backlogs.values().chain([&self.tasks, &self.writes]);
+        self.earliest = lines.flatten().map(|job| job.deadline).min();
+        expired
     }
 
     /// Stops a caller's statement, unless others still wait for it. Returns whether the thread
@@ -266,21 +334,18 @@ impl Queue {
                     .iter()
                     .all(|other| is_caller(other) || other.is_answered())
             })
-            .is_some_and(|running| running.wire.abort(reason))
+            .is_some_and(|running| running.leash.abort(reason))
     }
 
     /// Stops every statement, and returns the jobs that were waiting.
     pub(super) fn close(&mut self, reason: &Error) -> Vec<Job> {
-        self.closed = true;
-        (self.waiting, self.bytes) = (0, 0);
         for running in &self.running {
-            running.wire.abort(reason);
+            running.leash.abort(reason);
         }
-        let backlogs = self.backlogs.drain().flat_map(|(_, backlog)| backlog);
-        self.tasks
-            .drain(..)
-            .chain(self.writes.drain(..))
-            .chain(backlogs)
-            .collect()
+        self.remove(|_| true)
     }
 }
+
+#[cfg(test)]
+#[path = "../../rust-tests/units/queue.rs"]
+mod tests;

@@ -1,10 +1,14 @@
 //! What is done when a statement fails.
 
 use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
 use std::time::Instant;
 
 use super::Pool;
+use super::job::Effect;
+use super::queue::{LEAST_SHARE, waited_too_long};
 use super::slot::{Slot, name_timeout};
+use crate::db::schema::Schema;
 use crate::db::{Session, migrate};
 use crate::error::contain;
 use crate::{Access, Error, ErrorKind, Result};
@@ -19,11 +23,9 @@ pub(super) struct Attempts<T> {
 }
 
 /// How far a failed attempt got.
-#[derive(Clone, Copy, PartialEq)]
 enum Stage {
     /// No statement was running.
     Unsent,
-    EndingStrays,
     Sent,
 }
 
@@ -65,20 +67,19 @@ impl Slot {
     pub(super) fn run<T>(
         &mut self,
         pool: &Pool,
-        arrived: Instant,
+        effect: Effect,
+        deadline: Instant,
         body: impl FnMut(&mut Session) -> Result<T>,
     ) -> Attempts<T> {
         let timeout = pool.options.timeout;
-        let left = timeout.saturating_sub(arrived.elapsed());
-        if left < timeout / if self.behind { 2 } else { 10 } {
-            let message = format!("no connection came free in time to answer within {timeout:?}");
-            let result = Err(Error::new(ErrorKind::Timeout, message));
+        let left = deadline.saturating_duration_since(Instant::now());
+        if left < timeout / if self.behind { 2 } else { LEAST_SHARE } {
             return Attempts {
-                result,
+                result: Err(waited_too_long(timeout)),
                 unanswered: false,
             };
         }
-        let attempts = self.persist(pool, arrived + timeout, body);
+        let attempts = self.persist(pool, effect, deadline, body);
         let ran_out = |error: &Error| error.kind() == ErrorKind::Timeout;
         self.behind = left < timeout / 2 && attempts.result.as_ref().is_err_and(ran_out);
         self.recycle();
@@ -89,6 +90,7 @@ impl Slot {
     fn persist<T>(
         &mut self,
         pool: &Pool,
+        effect: Effect,
         deadline: Instant,
         mut body: impl FnMut(&mut Session) -> Result<T>,
     ) -> Attempts<T> {
@@ -96,27 +98,29 @@ impl Slot {
         let (mut reconnected, mut repaired, mut conflicts) = (false, false, 0);
         let mut remedy = Remedy::None;
         let result = loop {
-            let attempt = self.attempt(pool, deadline, |session| {
+            let attempt = self.attempt(pool, effect, deadline, |session| {
                 if remedy == Remedy::Repair {
                     repair(session, deadline)?;
                 }
-                body(session)
+                let result = body(session);
+                if !session.shares_statements {
+                    pool.shares_statements.store(false, Relaxed);
+                }
+                result
             });
-            let (stage, mut error) = match attempt {
+            let mut error = match attempt {
                 Ok(value) => break Ok(value),
                 Err((Stage::Unsent, error)) => break Err(error),
-                Err(failure) => failure,
+                Err((Stage::Sent, error)) => error,
             };
             remedy = Remedy::of(&error);
-            if remedy == Remedy::FindPrimary || error.kind() == ErrorKind::Timeout {
-                *pool.suspect_before.lock() = Some(Instant::now());
+            if remedy == Remedy::FindPrimary {
+                pool.local.doubts.lock().condemned = Some(Instant::now());
+            } else if error.kind() == ErrorKind::Timeout {
+                pool.local.doubts.lock().doubted = Some(Instant::now());
             }
             if matches!(remedy, Remedy::Reconnect | Remedy::Abandon) {
-                unanswered |= stage == Stage::Sent;
-                // A backend that reported its own end is no danger.
-                if stage == Stage::Sent && error.sqlstate().is_none() {
-                    self.mark_stray();
-                }
+                unanswered = true;
                 error = self.discard(error, pool);
             }
             match remedy {
@@ -125,7 +129,7 @@ impl Slot {
                 Remedy::Repeat if conflicts < CONFLICT_RETRIES => conflicts += 1,
                 _ => break Err(error),
             }
-            pool.stats.lock().retries += 1;
+            pool.count(|stats| stats.retries += 1);
         };
         Attempts { result, unanswered }
     }
@@ -133,25 +137,29 @@ impl Slot {
     fn attempt<T>(
         &mut self,
         pool: &Pool,
+        effect: Effect,
         deadline: Instant,
         body: impl FnOnce(&mut Session) -> Result<T>,
     ) -> std::result::Result<T, (Stage, Error)> {
-        let (wire, strays) = (Arc::clone(&self.wire), Arc::clone(&self.strays));
+        let leash = Arc::clone(&self.leash);
         // To the client, an abort looks like a broken socket.
-        let failed = |stage, error: Error| match wire.abort_reason() {
+        let failed = |stage, error: Error| match leash.abort_reason() {
             Some(reason) if error.kind() == ErrorKind::Connection => (stage, reason),
             _ => (stage, name_timeout(error, pool, deadline)),
         };
-        let session =
-            contain(|| self.session(pool)).map_err(|error| failed(Stage::Unsent, error))?;
-        contain(|| strays.end_all(session)).map_err(|error| failed(Stage::EndingStrays, error))?;
-        wire.carry(|| contain(|| body(session)))
+        let session = contain(|| self.sound_session(pool, effect))
+            .map_err(|error| failed(Stage::Unsent, error))?;
+        leash
+            .unless_aborted(|| contain(|| body(session)))
             .map_err(|reason| (Stage::Unsent, reason))?
             .map_err(|error| failed(Stage::Sent, error))
     }
 }
 
+/// Upgrades tables that are back in NeoGraph's own form. Missing ones stay missing: a restore may
+/// be about to create them, and empty ones would answer that there is no checkpoint.
 fn repair(session: &mut Session, deadline: Instant) -> Result<()> {
+    Schema::inspect(session)?.require_readable()?;
     match session.access {
         Access::ReadWrite => drop(migrate::upgrade(session, deadline)?),
         Access::ReadOnly => session.doubt_schema(),

@@ -17,7 +17,8 @@ pub(super) fn jobs(
     now: Instant,
 ) -> Vec<(Job, Outcome)> {
     let waited: u128 = jobs.iter().map(|job| (now - job.queued).as_micros()).sum();
-    pool.stats.lock().wait_micros += waited as u64;
+    pool.count(|stats| stats.wait_micros += waited as u64);
+    jobs.iter().for_each(|job| job.caller.begin_turn(now));
 
     let outcomes = if jobs.iter().all(|job| job.caller.is_answered()) {
         jobs.iter().map(|_| Outcome::Finished(Ok(()))).collect()
@@ -26,6 +27,7 @@ pub(super) fn jobs(
     } else {
         vec![step(pool, slot, &mut jobs[0])]
     };
+    jobs.iter().for_each(|job| job.caller.end_turn());
     jobs.into_iter().zip(outcomes).collect()
 }
 
@@ -33,7 +35,12 @@ fn step(pool: &Pool, slot: &mut Slot, job: &mut Job) -> Outcome {
     let Work::Task(effect, step) = &mut job.work else {
         unreachable!("a job without a thread is a task");
     };
-    let Attempts { result, unanswered } = slot.run(pool, job.arrived, step);
+    let Attempts { result, unanswered } = slot.run(pool, *effect, job.deadline, |session| {
+        let before = session.total_bytes;
+        let flow = step(session);
+        job.caller.add_bytes(session.total_bytes - before);
+        flow
+    });
     job.in_doubt |= unanswered && *effect == Effect::Writes;
     match result {
         Ok(ControlFlow::Break(())) => Outcome::Finished(Ok(())),
@@ -43,25 +50,26 @@ fn step(pool: &Pool, slot: &mut Slot, job: &mut Job) -> Outcome {
 }
 
 fn writes(pool: &Pool, slot: &mut Slot, jobs: &mut [Job]) -> Vec<Outcome> {
-    let Attempts { result, unanswered } = slot.run(pool, jobs[0].arrived, |session| {
-        // Chosen anew for each attempt, because a cancelled write is never retried.
-        let (mut indexes, mut writes) = (Vec::new(), Vec::new());
-        for (index, job) in jobs.iter_mut().enumerate() {
-            if let (Work::Write(write), false) = (&mut job.work, job.caller.is_answered()) {
-                indexes.push(index);
-                writes.push(write);
+    let Attempts { result, unanswered } =
+        slot.run(pool, Effect::Writes, jobs[0].deadline, |session| {
+            // Chosen anew for each attempt, because a cancelled write is never retried.
+            let (mut indexes, mut writes) = (Vec::new(), Vec::new());
+            for (index, job) in jobs.iter_mut().enumerate() {
+                if let (Work::Write(write), false) = (&mut job.work, job.caller.is_answered()) {
+                    indexes.push(index);
+                    writes.push(write);
+                }
             }
-        }
-        Ok(indexes
-            .into_iter()
-            .zip(batch::apply(session, &mut writes, false)?))
-    });
+            Ok(indexes
+                .into_iter()
+                .zip(batch::apply(session, &mut writes, false)?))
+        });
     jobs.iter_mut().for_each(|job| job.in_doubt |= unanswered);
     match result {
         Ok(applied) => settle(pool, jobs, applied),
         // Any of them may be the cause, so each tries again by itself.
         Err(error) if jobs.len() > 1 && error.kind() == ErrorKind::Database => {
-            pool.stats.lock().retries += jobs.len() as u64;
+            pool.count(|stats| stats.retries += jobs.len() as u64);
             let split = |job: &mut Job| {
                 job.alone = true;
                 Outcome::Again
@@ -103,12 +111,13 @@ fn settle(
         bytes += write.bytes() as u64;
         unsent += write.bytes_unsent() as u64;
     }
-    let mut stats = pool.stats.lock();
-    stats.batches += u64::from(done > 0);
-    stats.batched_writes += done;
-    stats.largest_batch = stats.largest_batch.max(done);
-    stats.retries += again;
-    stats.bytes_sent += bytes - unsent;
-    stats.bytes_saved += unsent;
+    pool.count(|stats| {
+        stats.batches += u64::from(done > 0);
+        stats.batched_writes += done;
+        stats.largest_batch = stats.largest_batch.max(done);
+        stats.retries += again;
+        stats.bytes_sent += bytes - unsent;
+        stats.bytes_saved += unsent;
+    });
     outcomes
 }

@@ -1,13 +1,11 @@
 //! One place in the pool, and the life of its connection.
 
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, Instant};
 
-use parking_lot::Mutex;
-
 use super::Pool;
-use super::strays::{Backend, Strays};
+use super::job::Effect;
+use super::queue::LEAST_SHARE;
 use crate::connect::{Leash, Preference};
 use crate::db::Session;
 use crate::{Access, Error, ErrorKind, Result};
@@ -18,52 +16,24 @@ const CANCEL_GRACE: Duration = Duration::from_secs(1);
 /// A client never shrinks its buffers, so after a statement this large it is replaced.
 const RECYCLE_BYTES: usize = 16 << 20;
 
-/// How other threads reach the statement that runs in a slot.
-#[derive(Default)]
-pub(super) struct Wire {
-    leash: Arc<Leash>,
-    abort_reason: Mutex<Option<Error>>,
-    in_statement: AtomicBool,
-}
-
-impl Wire {
-    pub(super) fn arm(&self, deadline: Instant) {
-        *self.abort_reason.lock() = None;
-        self.leash.arm(Some(deadline));
-    }
-
-    /// Ends the slot's current wait. Returns whether that is for a statement.
-    pub(super) fn abort(&self, reason: &Error) -> bool {
-        self.abort_reason
-            .lock()
-            .get_or_insert_with(|| reason.clone());
-        self.leash.interrupt();
-        self.in_statement.load(Ordering::SeqCst)
-    }
-
-    pub(super) fn abort_reason(&self) -> Option<Error> {
-        self.abort_reason.lock().clone()
-    }
-
-    /// Runs `statement`, unless the call was aborted first.
-    pub(super) fn carry<T>(&self, statement: impl FnOnce() -> T) -> Result<T> {
-        self.in_statement.store(true, Ordering::SeqCst);
-        let result = self.abort_reason().map_or_else(|| Ok(statement()), Err);
-        self.in_statement.store(false, Ordering::SeqCst);
-        result
-    }
+/// What one connection's failure says of those that were last checked before it.
+#[derive(Clone, Copy, Default)]
+pub(super) struct Doubts {
+    /// A call timed out, on a lock or on a dead link. They have to show that they work.
+    pub(super) doubted: Option<Instant>,
+    /// Their server is gone or demoted. They are replaced.
+    pub(super) condemned: Option<Instant>,
 }
 
 struct Open {
     session: Session,
-    since: Instant,
+    checked: Instant,
 }
 
 #[derive(Default)]
 pub(super) struct Slot {
-    pub(super) wire: Arc<Wire>,
-    /// Shared by all of a pool's slots.
-    pub(super) strays: Arc<Strays>,
+    /// How other threads reach the statement that runs here.
+    pub(super) leash: Arc<Leash>,
     /// The last call here waited out most of its time, and the rest was not enough.
     pub(super) behind: bool,
     open: Option<Open>,
@@ -71,12 +41,43 @@ pub(super) struct Slot {
     lost: bool,
 }
 
+impl Open {
+    fn is_sound(&mut self, pool: &Pool, leash: &Leash, effect: Effect) -> bool {
+        let Doubts { doubted, condemned } = *pool.local.doubts.lock();
+        let connection = &mut self.session.connection;
+        if Some(self.checked) < condemned {
+            return false;
+        }
+        if Some(self.checked) < doubted {
+            self.checked = Instant::now();
+            let limit = self.checked + pool.options.timeout / LEAST_SHARE;
+            let sound = connection.is_sound(Some(limit));
+            if !sound && leash.abort_reason().is_none() {
+                // Links die together, so the rest are not waited for one by one.
+                let mut doubts = pool.local.doubts.lock();
+                doubts.condemned = doubts.condemned.max(doubted);
+            }
+            return sound;
+        }
+        // A pooler keeps its clients while its server comes back as a standby. A write would be
+        // refused there, but a read would get old state.
+        let is_pooled = self.session.direct_pid.is_none();
+        let may_be_stale = effect == Effect::Reads && is_pooled && connection.needs_primary();
+        !may_be_stale || connection.is_sound(None)
+    }
+}
+
 impl Slot {
     /// The connection, made anew if there is none that can be trusted.
+    pub(super) fn sound_session(&mut self, pool: &Pool, effect: Effect) -> Result<&mut Session> {
+        let leash = &self.leash;
+        let unsound = |open: &mut Open| !open.is_sound(pool, leash, effect);
+        self.lost |= self.open.take_if(unsound).is_some();
+        self.session(pool)
+    }
+
+    /// The connection, made anew if there is none.
     pub(super) fn session(&mut self, pool: &Pool) -> Result<&mut Session> {
-        let suspect_before = *pool.suspect_before.lock();
-        let suspect = |open: &mut Open| Some(open.since) < suspect_before;
-        self.lost |= self.open.take_if(suspect).is_some();
         let open = match self.open.take() {
             Some(open) => open,
             None => self.connect(pool)?,
@@ -85,25 +86,15 @@ impl Slot {
     }
 
     fn connect(&mut self, pool: &Pool) -> Result<Open> {
-        let access = pool.options.access;
-        let preference = match access {
+        let preference = match pool.options.access {
             Access::ReadWrite => Preference::Writable,
             Access::ReadOnly => Preference::First,
         };
-        let connection = pool.connector.connect(&self.wire.leash, preference)?;
-        let since = Instant::now();
-        let session = Session::open(connection, access)?;
-        pool.stats.lock().reconnects += u64::from(std::mem::take(&mut self.lost));
-        Ok(Open { session, since })
-    }
-
-    /// Notes that the connection's backend may still run a statement that got no answer.
-    pub(super) fn mark_stray(&self) {
-        if let Some(Open { session, since }) = &self.open
-            && let Some(pid) = session.direct_pid
-        {
-            self.strays.add(Backend { pid, since: *since });
-        }
+        let connection = pool.connector.connect(&self.leash, preference)?;
+        let checked = Instant::now();
+        let session = Session::open(connection, &pool.options)?;
+        pool.count(|stats| stats.reconnects += u64::from(std::mem::take(&mut self.lost)));
+        Ok(Open { session, checked })
     }
 
     /// Gives up the connection. If the statement was abandoned, the server is told to stop it.

@@ -1,0 +1,128 @@
+//! The queue's order, batches and deadlines, with no server and a clock of the test's own.
+
+use std::ops::ControlFlow;
+
+use super::*;
+use crate::db::batch::Write;
+use crate::db::pending::Step;
+use crate::pool::Effect;
+
+const TIMEOUT: Duration = Duration::from_secs(10);
+
+/// A write to a thread, or a task if `thread_id` is empty.
+fn push(queue: &mut Queue, thread_id: &str, now: Instant) -> u64 {
+    let work = match thread_id {
+        "" => Work::Task(Effect::Reads, Box::new(|_| Ok(ControlFlow::Break(())))),
+        _ => Work::Write(Write::Clear(Step::new(thread_id, "parent").unwrap())),
+    };
+    let caller = Caller::new(Box::new(drop), None);
+    queue.push(Job::new(caller, work, now, now + TIMEOUT))
+}
+
+fn ids(jobs: &[Job]) -> Vec<u64> {
+    jobs.iter().map(|job| job.id).collect()
+}
+
+fn succeed(queue: &mut Queue, (slot, jobs): (Slot, Vec<Job>), now: Instant) -> Vec<u64> {
+    let done = |job| (job, Outcome::Finished(Ok(())));
+    let answers = queue.finish(slot, jobs.into_iter().map(done).collect(), now);
+    answers.iter().map(|(job, _)| job.id).collect()
+}
+
+/// The batches in which everything that waits is run, one after another.
+fn drain(queue: &mut Queue, now: Instant) -> Vec<Vec<u64>> {
+    let next = || {
+        let turn = (queue.next(now) != Next::Nothing).then(|| queue.take(now))?;
+        Some(succeed(queue, turn, now))
+    };
+    std::iter::from_fn(next).collect()
+}
+
+#[test]
+fn writes_share_a_statement_unless_a_task_or_their_own_thread_comes_between() {
+    let (mut queue, now) = (Queue::new(1, TIMEOUT), Instant::now());
+    for thread_id in ["a", "b", "a", "", "c", "d"] {
+        push(&mut queue, thread_id, now);
+    }
+    assert_eq!(drain(&mut queue, now), [&[1, 2][..], &[3], &[4], &[5, 6]]);
+}
+
+#[test]
+fn a_blocking_caller_runs_only_a_batch_that_has_its_own_write() {
+    let (mut queue, now) = (Queue::new(1, TIMEOUT), Instant::now());
+    for (thread_id, runs) in [("a", true), ("b", true), ("a", false), ("c", false)] {
+        push(&mut queue, thread_id, now);
+        assert_eq!(queue.starts_newest(now), runs, "{thread_id}");
+    }
+}
+
+#[test]
+fn jobs_expire_in_every_line_and_free_the_writes_behind_them() {
+    let (mut queue, start) = (Queue::new(1, TIMEOUT), Instant::now());
+    push(&mut queue, "running", start);
+    let running = queue.take(start);
+    let early = ["running", "a", ""].map(|thread_id| push(&mut queue, thread_id, start));
+    let later = start + TIMEOUT / 2;
+    let late = push(&mut queue, "a", later);
+
+    assert_eq!(queue.next_expiry(), Some(start + TIMEOUT));
+    assert!(queue.expire(later).is_empty());
+    let mut expired = ids(&queue.expire(start + TIMEOUT));
+    expired.sort_unstable();
+    assert_eq!(expired, early);
+    assert_eq!(queue.next_expiry(), Some(later + TIMEOUT));
+    succeed(&mut queue, running, start + TIMEOUT);
+    assert_eq!(drain(&mut queue, start + TIMEOUT), [[late]]);
+}
+
+#[test]
+fn under_random_use_each_job_ends_once_and_a_thread_has_one_statement_at_a_time_in_order() {
+    for seed in 0..50 {
+        let mut random = fastrand::Rng::with_seed(seed);
+        let (mut queue, mut now) = (Queue::new(3, TIMEOUT), Instant::now());
+        let (mut running, mut ended) = (Vec::<(Slot, Vec<Job>)>::new(), Vec::new());
+        let mut last_taken = HashMap::new();
+        for _ in 0..1000 {
+            now += TIMEOUT / random.u32(20..400);
+            match random.u8(..10) {
+                0..4 => drop(push(
+                    &mut queue,
+                    ["", "a", "b", "c"][random.usize(..4)],
+                    now,
+                )),
+                4..7 if matches!(queue.next(now), Next::Job(_)) => {
+                    let (slot, jobs) = queue.take(now);
+                    for job in jobs.iter().filter(|job| job.thread_id().is_some()) {
+                        let mut others = running.iter().flat_map(|(_, jobs)| jobs);
+                        assert!(others.all(|other| other.thread_id() != job.thread_id()));
+                        let last = last_taken.insert(job.thread_id().unwrap().to_owned(), job.id);
+                        assert!(last <= Some(job.id), "seed {seed}");
+                    }
+                    running.push((slot, jobs));
+                }
+                7..9 if !running.is_empty() => {
+                    let (slot, jobs) = running.swap_remove(random.usize(..running.len()));
+                    if jobs[0].thread_id().is_some() && random.bool() {
+                        let again = jobs.into_iter().map(|job| (job, Outcome::Again));
+                        assert!(queue.finish(slot, again.collect(), now).is_empty());
+                    } else {
+                        ended.extend(succeed(&mut queue, (slot, jobs), now));
+                    }
+                }
+                _ => {
+                    let unlucky = queue.last_id.saturating_sub(random.u64(..5));
+                    ended.extend(ids(&queue.remove(|job| job.id == unlucky)));
+                    ended.extend(ids(&queue.expire(now)));
+                    assert!(queue.remove(|job| job.deadline <= now).is_empty());
+                }
+            }
+        }
+        for turn in running {
+            ended.extend(succeed(&mut queue, turn, now));
+        }
+        ended.extend(ids(&queue.close(&Error::invalid("closed"))));
+        ended.sort_unstable();
+        assert!(ended.into_iter().eq(1..=queue.last_id), "seed {seed}");
+        assert_eq!((queue.waiting(), queue.backlogs.len()), (0, 0));
+    }
+}
