@@ -19,6 +19,7 @@ declare -A packages=(
     [python]="python3-pip python3-venv|python=3.12 pip"
     [postgres]="postgresql|postgresql=18"
     [pgbouncer]="pgbouncer|"
+    [pgpool]="pgpool2|"
     [gtest]="libgtest-dev|gtest"
     [libpq]="libpq-dev|libpq"
     [git]="git|git"
@@ -37,6 +38,7 @@ have_make() { has make; }
 have_python() { python3 -c 'import ensurepip, pip, venv'; }
 have_postgres() { postgres_bin '*'; }
 have_pgbouncer() { has pgbouncer; }
+have_pgpool() { has pgpool; }
 have_gtest() { in_conda include/gtest || compiles gtest/gtest_pred_impl.h; }
 have_libpq() { pkg-config --exists libpq; }
 have_git() { has git; }
@@ -106,7 +108,7 @@ install_packages() {
     done
     if ((${#debian[@]})); then
         can_use_apt || die "cannot run apt-get here. Have these installed (Debian's names):" \
-            "${debian[*]}"$'\n'"With micromamba or conda on PATH, only pgbouncer needs root."
+            "${debian[*]}"$'\n'"With micromamba or conda on PATH, only the poolers need root."
         apt_install "${debian[@]}"
     fi
     if ((${#conda[@]})); then
