@@ -3,11 +3,11 @@
 //! No fault here ends by itself, so a call that returns at all was ended by its deadline.
 
 use std::net::TcpListener;
-use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
+use std::sync::{Arc, mpsc};
 use std::time::Duration;
 
-use neograph_pg::{ErrorKind, Options, Store};
+use neograph_pg::{ErrorKind, Options, PruneOptions, Store};
 use nix::sys::signal::{Signal, kill};
 use nix::unistd::Pid;
 
@@ -16,7 +16,7 @@ use crate::support::cluster::{Cluster, wait_until};
 use crate::support::database::Database;
 use crate::support::process::{descriptors, isolated, status};
 use crate::support::proxy::{Proxy, Way};
-use crate::support::records::{latest, list};
+use crate::support::records::{latest, list, save_all};
 use crate::support::started::start;
 
 /// Stopped processes of a test's own server. Dropping it lets them go on.
@@ -63,7 +63,7 @@ fn opening_gives_up_on_a_listener_that_never_answers() {
         timeout: SHORT,
         ..sized(8)
     };
-    let error = fails(Store::open(&url, options), ErrorKind::Timeout);
+    let error = times_out(|| Store::open(&url, options));
     assert!(error.to_string().contains("within 1s"), "{error}");
 }
 
@@ -73,7 +73,9 @@ fn links_that_go_silent_while_idle_cost_one_deadline_between_them() {
     let proxy = Proxy::to(&database.url());
     let store = open_impatient(proxy.url(), 3);
     proxy.hold(Way::Request);
-    fails(start(store.load_latest("t")).result(), ErrorKind::Timeout);
+    times_out(|| start(store.load_latest("t")).result());
+    // One more silent link is probed, briefly, and the third is given up with it.
+    assert_eq!(latest(&store, "t"), None);
 
     // These take every connection, and none may go out on one of the silent ones.
     let lock = Lock::tables(&database);
@@ -85,9 +87,73 @@ fn links_that_go_silent_while_idle_cost_one_deadline_between_them() {
     proxy.take_traffic();
     proxy.release();
     wait_until("the links drain", || proxy.connections() == 0);
-    // One load, and a goodbye of 5 bytes on each link.
+    // One load, one probe, and a goodbye of 5 bytes on each link.
     let held = proxy.take_traffic().bytes[Way::Request as usize];
-    assert!(held < 200, "{held} bytes went into silent links");
+    assert!(held < 220, "{held} bytes went into silent links");
+}
+
+#[test]
+fn a_call_that_times_out_on_a_lock_costs_only_its_own_connection() {
+    let database = Database::new();
+    let options = Options {
+        // A probe gets a tenth of this, which has to be enough on a busy machine.
+        timeout: SHORT * 3,
+        ..sized(4)
+    };
+    let store = Store::open(&database.url(), options).unwrap();
+    let lock = Lock::tables(&database);
+    fails(store.load_latest("t").wait(), ErrorKind::Timeout);
+    wait_for_blocked(&database, 0);
+    let loads = [(); 4].map(|()| start(store.load_latest("t")));
+    wait_for_blocked(&database, 4);
+    drop(lock);
+    for load in loads {
+        assert_eq!(load.result().unwrap(), None);
+    }
+    assert_eq!(store.stats().reconnects, 1);
+}
+
+#[test]
+fn a_progress_callback_that_calls_the_store_is_answered_or_timed_out() {
+    let database = Database::new();
+    save_all(&database.store(), [step("t", 1)]);
+    for pool_size in [1, 2] {
+        let store = Arc::new(open_impatient(&database.url(), pool_size));
+        let (inner, (sender, checked)) = (Arc::clone(&store), mpsc::channel());
+        let mut first = Some(move || {
+            match pool_size {
+                1 => drop(times_out(|| inner.load_latest("t").wait())),
+                _ => assert_eq!(latest(&inner, "t"), Some(step("t", 1))),
+            }
+            sender.send(()).unwrap();
+        });
+        let verify = store.verify(move |_, _| first.take().map_or((), |call| call()));
+        let _verifying = start(verify);
+        checked.recv_timeout(60 * SHORT).unwrap();
+    }
+}
+
+#[test]
+fn a_transaction_that_is_cut_off_does_not_keep_its_thread_s_lock() {
+    let database = Database::new();
+    let (other, proxy) = (database.store(), Proxy::to(&database.url()));
+    save_all(&other, [step("t", 1), step("t", 2)]);
+    let options = Options {
+        timeout: SHORT * 3,
+        ..sized(1)
+    };
+    let store = Store::open(proxy.url(), options).unwrap();
+    let lock = Lock::take(&database, "LOCK neograph_checkpoints IN SHARE MODE");
+    let options = PruneOptions {
+        keep_last: 1,
+        thread_id: Some("t".to_owned()),
+        dry_run: false,
+    };
+    let _prune = start(store.prune(options, drop));
+    wait_for_blocked(&database, 1);
+    proxy.hold_all();
+    drop(lock);
+    save_all(&other, [step("t", 3)]);
 }
 
 #[test]

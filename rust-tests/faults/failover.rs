@@ -5,6 +5,8 @@ use nix::sys::signal::{Signal, kill};
 
 use super::stage::*;
 use crate::support::cluster::{Cluster, wait_until};
+use crate::support::pgbouncer::PgBouncer;
+use crate::support::proxy::tcp_address;
 use crate::support::records::{chat, latest, list, save_all};
 use crate::support::started::start;
 
@@ -98,6 +100,51 @@ fn writes_pass_over_an_old_primary_that_takes_no_connections_for_now() {
     assert_next_save_reaches(&store, &new, 2);
 }
 
+fn url_of(poolers: &[PgBouncer; 2]) -> String {
+    let [first, second] = poolers.each_ref().map(|pooler| tcp_address(pooler.url()).1);
+    format!("host=127.0.0.1,127.0.0.1 port={first},{second} user=postgres")
+}
+
+#[test]
+fn calls_follow_a_promotion_through_a_pgbouncer_for_each_host() {
+    let (mut old, new, _) = pair();
+    let poolers = [&old, &new].map(|server| PgBouncer::to(&server.url(), 2));
+    // Each pooler hears its server's role now, and repeats it ever after.
+    drop(neograph_pg::probe(poolers[1].url()).unwrap());
+    let [writer, reader] = [(); 2].map(|()| open(&url_of(&poolers), 1));
+    old.stop();
+    new.promote();
+    old.write("standby.signal", "");
+    old.restart();
+
+    assert_next_save_reaches(&writer, &new, 2);
+    // Its connection never broke, and now leads to a standby that lacks that save.
+    assert_eq!(latest(&reader, "t"), Some(step("t", 2)));
+    assert_next_save_reaches(&open(&url_of(&poolers), 1), &new, 3);
+}
+
+#[test]
+fn a_pgbouncer_that_is_full_or_has_lost_its_server_is_passed_over() {
+    let (mut old, new, _) = pair();
+    new.promote();
+    let poolers = [
+        PgBouncer::with(&old.url(), 1, "max_client_conn = 1"),
+        PgBouncer::to(&new.url(), 1),
+    ];
+    let only_client = open(poolers[0].url(), 1);
+    let full = fails(
+        Store::open(poolers[0].url(), sized(1)),
+        ErrorKind::Connection,
+    );
+    assert_eq!(full.sqlstate(), Some("08P01"));
+    assert_next_save_reaches(&open(&url_of(&poolers), 1), &new, 2);
+
+    drop(only_client);
+    old.crash();
+    let url = url_of(&poolers) + " connect_timeout=2";
+    assert_next_save_reaches(&open(&url, 1), &new, 3);
+}
+
 #[test]
 fn values_that_the_replica_never_got_are_sent_again() {
     let (mut old, mut new, store) = pair();
@@ -139,5 +186,28 @@ fn a_retried_write_still_waits_for_a_synchronous_replica() {
         reconfigure(&server, "synchronous_standby_names", "");
         call.result().unwrap();
         assert_eq!(contents(&store, &thread_id), after);
+    }
+}
+
+#[test]
+fn a_commit_whose_wait_for_the_replica_is_cancelled_is_no_success() {
+    // This hides the server's warning from a client that does not ask for it.
+    let quiet = Cluster::builder().setting("client_min_messages", "error");
+    let server = quiet.start();
+    let (store, mut client) = (open(&server.url(), 1), server.client());
+    let before = Write::ALL.map(|write| fill(&store, &format!("{write:?}")));
+    reconfigure(&server, "synchronous_standby_names", "absent");
+    client.batch_execute("CHECKPOINT").unwrap();
+    let cancel = format!("SELECT pg_cancel_backend(pid) {OTHERS} AND wait_event = 'SyncRep'");
+    for (write, before) in Write::ALL.into_iter().zip(before) {
+        let call = start(write.on(&store, &format!("{write:?}"), &before).0);
+        let mut result = None;
+        wait_until("the write is answered", || {
+            client.batch_execute(&cancel).unwrap();
+            result = call.try_result();
+            result.is_some()
+        });
+        let error = fails(result.unwrap(), ErrorKind::OutcomeUnknown).to_string();
+        assert!(error.contains("synchronous standby"), "{error}");
     }
 }

@@ -2,12 +2,10 @@
 
 use std::thread;
 
-use neograph_pg::{ErrorKind, Store};
+use neograph_pg::{ErrorKind, Options, Store};
 
 use super::stage::*;
-use crate::support::cluster::wait_until;
 use crate::support::database::{BOTH_STORAGES, Database};
-use crate::support::proxy::{Proxy, Way};
 use crate::support::records::{chat, latest, list, save_all};
 use crate::support::started::{Started, start};
 
@@ -120,24 +118,23 @@ fn cancelling_one_write_of_a_running_batch_frees_its_caller_and_spares_the_other
 #[test]
 fn a_write_is_not_failed_by_the_earlier_deadline_of_its_neighbour() {
     let database = Database::new();
-    let proxy = Proxy::to(&database.url());
-    let store = open_impatient(proxy.url(), 1);
-    // A busy machine can make the later write miss its own deadline, so only one try must work.
-    wait_until("the later write outlives the earlier", || {
-        in_time(|| store.load_latest("t").wait());
-        proxy.hold(Way::Reply);
-        let first = start(store.load_latest("t"));
-        thread::sleep(SHORT * 25 / 100);
-        let [early] = start_saves(&store, ["early"]);
-        thread::sleep(SHORT * 65 / 100);
-        let [late] = start_saves(&store, ["late"]);
-        let commits = Lock::commits(&database);
-        drop(first.result());
-        let sent = |error: neograph_pg::Error| error.kind() == ErrorKind::OutcomeUnknown;
-        let shared = early.result().is_err_and(sent);
-        drop(commits);
-        late.result().is_ok() && shared
-    });
+    let options = Options {
+        timeout: SHORT * 6,
+        ..sized(1)
+    };
+    let store = Store::open(&database.url(), options).unwrap();
+    let commits = Lock::commits(&database);
+    let plug = Plug::new(&database, &store);
+    let [early] = start_saves(&store, ["early"]);
+    // What is tested is the gap between the two deadlines.
+    let old = "wait_event_type = 'Lock' AND query_start < clock_timestamp() - interval '3 s'";
+    wait_for_sessions(&database, old, 1);
+    let [late] = start_saves(&store, ["late"]);
+    plug.pull();
+    fails(early.result(), ErrorKind::OutcomeUnknown);
+    late.assert_unanswered();
+    drop(commits);
+    assert_saved(&store, late, "late");
 }
 
 #[test]

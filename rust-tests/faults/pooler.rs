@@ -1,14 +1,16 @@
 //! Behind pgbouncer in transaction mode, with the default settings.
 
+use std::net::TcpListener;
 use std::thread;
 
-use neograph_pg::ErrorKind;
+use neograph_pg::{ErrorKind, Store};
 
 use super::stage::*;
 use crate::storage::model::check_against_model;
-use crate::support::database::Database;
+use crate::support::database::{Database, with_settings};
 use crate::support::pgbouncer::PgBouncer;
 use crate::support::process::{Twin, orders, say};
+use crate::support::proxy::tcp_address;
 use crate::support::records::{latest, save_all};
 use crate::support::walker::Walker;
 
@@ -91,4 +93,20 @@ fn calls_work_again_once_a_dead_pgbouncer_is_back() {
     fails(store.load_latest("t").wait(), ErrorKind::Connection);
     assert!(pooler.revive());
     assert_eq!(latest(&store, "t"), Some(step("t", 1)));
+}
+
+#[test]
+fn a_password_that_pgbouncer_refuses_is_not_tried_at_the_next_host() {
+    let database = Database::new();
+    let pooler = PgBouncer::with(&database.url(), 1, "auth_type = plain");
+    let next = TcpListener::bind("127.0.0.1:0").unwrap();
+    let ports = [
+        tcp_address(pooler.url()).1,
+        next.local_addr().unwrap().port(),
+    ];
+    let hosts = format!("host=127.0.0.1,127.0.0.1&port={},{}", ports[0], ports[1]);
+    let url = with_settings(pooler.url(), &(hosts + "&password=wrong&connect_timeout=2"));
+    fails(Store::open(&url, sized(1)), ErrorKind::Connection);
+    next.set_nonblocking(true).unwrap();
+    assert!(next.accept().is_err());
 }

@@ -1,6 +1,6 @@
 //! Ways to put a store in a given spot, and to see where it is.
 
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use neograph_pg::{Call, Checkpoint, Error, ErrorKind, Options, PendingWrite, Result, Store};
 use nix::unistd::Pid;
@@ -59,6 +59,16 @@ pub fn in_time<T>(mut attempt: impl FnMut() -> Result<T>) -> T {
 pub fn fails<T>(result: Result<T>, kind: ErrorKind) -> Error {
     let error = result.map(drop).expect_err("the call should fail");
     assert_eq!(error.kind(), kind, "{error}");
+    error
+}
+
+/// Checks that `call` gives `Timeout`, neither early nor far later than [`SHORT`].
+#[track_caller]
+pub fn times_out<T>(call: impl FnOnce() -> Result<T>) -> Error {
+    let start = Instant::now();
+    let error = fails(call(), ErrorKind::Timeout);
+    let took = start.elapsed();
+    assert!((SHORT / 2..SHORT * 8).contains(&took), "it took {took:?}");
     error
 }
 

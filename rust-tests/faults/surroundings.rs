@@ -109,6 +109,44 @@ fn a_role_with_only_dml_rights_is_told_what_to_run_on_an_unprepared_database() {
 }
 
 #[test]
+fn a_store_opens_when_there_is_no_second_connection_for_building_an_index() {
+    let role = Role::new();
+    let database = Database::new();
+    let (url, name) = (role.url(&database), &role.name);
+    database.execute(&format!("GRANT CREATE ON SCHEMA public TO \"{name}\""));
+    drop(open(&url, 1));
+    wait_for_sessions(&database, "application_name = 'neograph-pg'", 0);
+    database.execute(&format!(
+        "DROP INDEX neograph_checkpoints_save_order; ALTER ROLE \"{name}\" CONNECTION LIMIT 1"
+    ));
+    let store = open(&url, 1);
+    check_every_write(&store);
+    assert_eq!(store.status().wait().unwrap().missing_indexes.len(), 1);
+}
+
+#[test]
+fn tables_that_are_dropped_under_an_open_store_stay_dropped() {
+    let database = Database::new();
+    let (store, reader) = (database.store(), database.read_only_store());
+    let before = fill(&store, "t");
+    let tables = "neograph_checkpoints, neograph_checkpoint_blobs, neograph_checkpoint_writes";
+    database.execute(&format!("DROP TABLE {tables} CASCADE"));
+    for store in [&store, &reader] {
+        fails(store.load_latest("t").wait(), ErrorKind::Schema);
+        fails(store.get_writes("t", "parent").wait(), ErrorKind::Schema);
+        fails(store.blob_count().wait(), ErrorKind::Schema);
+    }
+    for write in Write::ALL {
+        fails(write.on(&store, "t", &before).0.wait(), ErrorKind::Schema);
+    }
+    let count = "SELECT count(*) FROM pg_tables WHERE tablename = 'neograph_checkpoints'";
+    assert_eq!(database.number(count), 0);
+
+    drop(database.store());
+    check_every_write(&store);
+}
+
+#[test]
 fn a_default_of_asynchronous_commit_is_overridden_for_every_write() {
     let database = Database::new();
     set_default(&database, "synchronous_commit = off");

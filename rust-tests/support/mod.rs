@@ -4,6 +4,7 @@ pub mod cluster;
 pub mod database;
 pub mod original;
 pub mod pgbouncer;
+pub mod pgpool;
 pub mod process;
 pub mod proxy;
 pub mod records;

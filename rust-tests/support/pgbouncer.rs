@@ -20,6 +20,11 @@ impl PgBouncer {
     /// Starts one in front of the server at `url`, with that URL's login. Transactions take turns
     /// on up to `backends` connections, so a client seldom meets the same one twice running.
     pub fn to(url: &str, backends: usize) -> Self {
+        Self::with(url, backends, "")
+    }
+
+    /// The same, with `more` lines of settings.
+    pub fn with(url: &str, backends: usize, more: &str) -> Self {
         let folder = TempDir::with_prefix_in("neograph-pg-", "/tmp").unwrap();
         give_to_server(folder.path());
         let path = |name| folder.path().join(name);
@@ -42,7 +47,7 @@ impl PgBouncer {
                 "[databases]\n* = host={host} port={server_port}\n[pgbouncer]\n\
                  pool_mode = transaction\ndefault_pool_size = {backends}\nserver_round_robin = 1\n\
                  listen_addr = 127.0.0.1\nlisten_port = {port}\nunix_socket_dir =\n\
-                 auth_type = {method}\nauth_file = users\nserver_login_retry = 0\n"
+                 auth_type = {method}\nauth_file = users\nserver_login_retry = 0\n{more}\n"
             );
             fs::write(path("pgbouncer.ini"), settings).unwrap();
             give_to_server(&path("pgbouncer.ini"));

@@ -2,7 +2,11 @@
 
 use std::fs;
 use std::io::{BufRead, BufReader, Read};
+use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::process::{Child, ChildStdout, Command, Stdio};
+
+use nix::sys::wait::{WaitStatus, waitpid};
+use nix::unistd::{ForkResult, Pid, alarm, fork};
 
 const ORDERS: &str = "NEOGRAPH_TEST_ORDERS";
 
@@ -90,6 +94,30 @@ impl Drop for Twin {
     fn drop(&mut self) {
         let _ = self.process.kill();
         let _ = self.process.wait();
+    }
+}
+
+/// A child of `fork()`, for a test that is [`isolated`].
+pub struct Fork(Pid);
+
+impl Fork {
+    /// Runs `body` in the child, which is killed if it takes a minute.
+    pub fn run(body: impl FnOnce()) -> Self {
+        // SAFETY: none is promised in general. That the store makes it safe is what is tested.
+        if let ForkResult::Parent { child } = unsafe { fork() }.unwrap() {
+            return Self(child);
+        }
+        alarm::set(60);
+        let failed = catch_unwind(AssertUnwindSafe(body)).is_err();
+        // SAFETY: it ends the process, and leaves the test's servers and files to the parent.
+        unsafe { nix::libc::_exit(failed.into()) }
+    }
+
+    pub fn finish(self) -> Result<(), WaitStatus> {
+        match waitpid(self.0, None).unwrap() {
+            WaitStatus::Exited(_, 0) => Ok(()),
+            status => Err(status),
+        }
     }
 }
 

@@ -7,7 +7,7 @@ use neograph_pg::{Call, Canceller, Result};
 
 pub struct Started<T> {
     answer: Receiver<Result<T>>,
-    canceller: Canceller,
+    pub canceller: Canceller,
 }
 
 pub fn start<T: Send + 'static>(call: Call<T>) -> Started<T> {
@@ -21,6 +21,10 @@ impl<T> Started<T> {
     pub fn result(self) -> Result<T> {
         let answer = self.answer.recv_timeout(Duration::from_secs(60));
         answer.expect("the call is answered")
+    }
+
+    pub fn try_result(&self) -> Option<Result<T>> {
+        self.answer.try_recv().ok()
     }
 
     pub fn cancel(self) -> Result<T> {
