@@ -9,6 +9,7 @@ option(NEOGRAPH_PG_BUILD_CLI "Build the neograph-pg command" ${PROJECT_IS_TOP_LE
 option(NEOGRAPH_PG_BUILD_EXAMPLES "Build the demo" OFF)
 option(NEOGRAPH_PG_BUILD_TESTS "Build the C++ tests, which need gtest" OFF)
 option(NEOGRAPH_PG_BUILD_BENCH "Build the benchmark" OFF)
+option(NEOGRAPH_PG_BUILD_PYTHON "Build the Python module. pip sets this" OFF)
 option(NEOGRAPH_PG_INSTALL "Generate install rules" ${PROJECT_IS_TOP_LEVEL})
 set(NEOGRAPH_PG_SANITIZE "" CACHE STRING "A -fsanitize= list for the adapter and all that links it")
 
@@ -30,6 +31,8 @@ include(cmake/Cargo.cmake)
 if(NEOGRAPH_PG_BUILD_TESTS OR NEOGRAPH_PG_BUILD_BENCH)
     neograph_pg_use_pinned_host()
     neograph_pg_import_original_store()
+elseif(NEOGRAPH_PG_BUILD_PYTHON)
+    neograph_pg_use_pinned_host()
 else()
     neograph_pg_find_users_host()
     if(NOT TARGET neograph::core)
@@ -48,9 +51,13 @@ set_target_properties(
     neograph_pg_store
     PROPERTIES EXPORT_NAME store
                POSITION_INDEPENDENT_CODE ON
+               # asio is parsed once.
+               UNITY_BUILD ON
+               UNITY_BUILD_BATCH_SIZE 0
                VERSION ${PROJECT_VERSION}
                SOVERSION ${PROJECT_VERSION_MAJOR}.${PROJECT_VERSION_MINOR})
 target_compile_features(neograph_pg_store PUBLIC cxx_std_20)
+target_compile_definitions(neograph_pg_store PUBLIC ${neograph_pg_host_definitions})
 target_compile_options(neograph_pg_store PRIVATE -Wall -Wextra)
 target_include_directories(
     neograph_pg_store
@@ -66,11 +73,7 @@ target_link_libraries(
 neograph_pg_put_header_first(neograph_pg_store)
 
 if(BUILD_SHARED_LIBS)
-    set(version_script "${PROJECT_SOURCE_DIR}/cmake/private-symbols.map")
-    target_link_options(
-        neograph_pg_store PRIVATE "LINKER:--exclude-libs,libneograph_pg_rust.a"
-        "LINKER:--version-script,${version_script}" "LINKER:--gc-sections")
-    set_property(TARGET neograph_pg_store APPEND PROPERTY LINK_DEPENDS "${version_script}")
+    neograph_pg_hide_rust(neograph_pg_store)
 endif()
 
 if(NEOGRAPH_PG_SANITIZE)
@@ -82,6 +85,9 @@ endif()
 
 if(NEOGRAPH_PG_BUILD_CLI)
     neograph_pg_add_cli()
+endif()
+if(NEOGRAPH_PG_BUILD_PYTHON)
+    include(cmake/Python.cmake)
 endif()
 if(NEOGRAPH_PG_INSTALL)
     include(cmake/Install.cmake)

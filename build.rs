@@ -2,7 +2,7 @@
 
 fn main() {
     println!("cargo::rerun-if-changed=src/bridge/ffi.rs");
-    println!("cargo::rerun-if-changed=src/cpp/waker.h");
+    println!("cargo::rerun-if-changed=src/cpp/callbacks.h");
     #[cfg(feature = "bridge")]
     cxx_build::bridge("src/bridge/ffi.rs")
         .include("src/cpp")

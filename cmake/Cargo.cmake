@@ -54,6 +54,15 @@ function(neograph_pg_add_rust_archive store)
     target_include_directories(${store} SYSTEM PRIVATE "${rust_output}")
 endfunction()
 
+# Keeps the Rust archive's and the bridge's symbols inside the shared library `target`.
+function(neograph_pg_hide_rust target)
+    set(version_script "${PROJECT_SOURCE_DIR}/cmake/private-symbols.map")
+    target_link_options(
+        ${target} PRIVATE "LINKER:--exclude-libs,libneograph_pg_rust.a"
+        "LINKER:--version-script,${version_script}" "LINKER:--gc-sections")
+    set_property(TARGET ${target} APPEND PROPERTY LINK_DEPENDS "${version_script}")
+endfunction()
+
 # Builds the command. Cargo keeps each feature set's results apart, and locks its folder.
 function(neograph_pg_add_cli)
     add_custom_target(

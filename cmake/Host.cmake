@@ -33,6 +33,7 @@ endfunction()
 
 # Sets `fingerprint` to a digest of the host's headers that fix the store's ABI, or `problem` to the
 # reason that the host cannot work. Version numbers would not do: 0.1.0 calls itself 2.0.0.
+# Sets `neograph_pg_host_definitions` to the macros that tell our sources what the host asks for.
 function(neograph_pg_inspect_host fingerprint problem)
     set(${problem} "" PARENT_SCOPE)
     get_target_property(folders neograph::core INTERFACE_INCLUDE_DIRECTORIES)
@@ -42,15 +43,11 @@ function(neograph_pg_inspect_host fingerprint problem)
             continue()
         endif()
         file(READ "${folder}/neograph/graph/checkpoint.h" checkpoint)
+        file(READ "${folder}/neograph/json.h" json)
+        string(SHA256 digest "${checkpoint}${json}")
+        set(${fingerprint} ${digest} PARENT_SCOPE)
         if(checkpoint MATCHES "acquire_managed_budget_lease")
-            string(CONCAT text "The NeoGraph in ${folder} is 0.13 or later, and neograph-pg works "
-                          "with releases up to 0.12.1. Later engines call managed-budget methods "
-                          "that this store does not have.")
-            set(${problem} "${text}" PARENT_SCOPE)
-        else()
-            file(READ "${folder}/neograph/json.h" json)
-            string(SHA256 digest "${checkpoint}${json}")
-            set(${fingerprint} ${digest} PARENT_SCOPE)
+            set(neograph_pg_host_definitions NEOGRAPH_PG_MANAGED_BUDGETS PARENT_SCOPE)
         endif()
         return()
     endforeach()

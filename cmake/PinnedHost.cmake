@@ -17,6 +17,23 @@ else()
 endif()
 set(NEOGRAPH_PG_CACHE_DIR "${default_cache}" CACHE PATH "Where the pinned NeoGraph is kept")
 
+# The Python package builds with the release that it requires, and tests name others. For those,
+# the index is trusted as pip trusts it.
+if(NEOGRAPH_PG_BUILD_PYTHON)
+    set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS pyproject.toml)
+    file(STRINGS pyproject.toml requirement REGEX "^dependencies = ")
+    string(REGEX MATCH "neograph-engine==([0-9a-z.]+)" requirement "${requirement}")
+    set(NEOGRAPH_PG_HOST_VERSION ${CMAKE_MATCH_1})
+    set(NEOGRAPH_PG_PYTHON "${Python_EXECUTABLE}")
+elseif(NOT NEOGRAPH_PG_HOST_VERSION)
+    set(NEOGRAPH_PG_HOST_VERSION ${pinned_version})
+endif()
+if(NOT NEOGRAPH_PG_HOST_VERSION STREQUAL pinned_version)
+    foreach(file IN ITEMS source x86_64 aarch64)
+        set(pinned_sha256_${file} any)
+    endforeach()
+endif()
+
 # Unpacks one file of the release into `destination`, after a download if the cache lacks it.
 # The remaining arguments make pip choose that file.
 function(neograph_pg_unpack name sha256 destination)
@@ -26,9 +43,12 @@ function(neograph_pg_unpack name sha256 destination)
         find_program(NEOGRAPH_PG_PYTHON NAMES python3 python DOC "A Python that has pip")
         # pip runs a source archive's build backend, so it has to check the hash before we can.
         set(requirement "${PROJECT_BINARY_DIR}/pinned-host.txt")
-        file(WRITE "${requirement}" "neograph-engine==${pinned_version} --hash=sha256:${sha256}\n")
+        file(WRITE "${requirement}" "neograph-engine==${NEOGRAPH_PG_HOST_VERSION}")
+        if(NOT sha256 STREQUAL "any")
+            file(APPEND "${requirement}" " --hash=sha256:${sha256}")
+        endif()
         execute_process(
-            COMMAND "${NEOGRAPH_PG_PYTHON}" -m pip download --quiet --no-deps --require-hashes
+            COMMAND "${NEOGRAPH_PG_PYTHON}" -m pip download --quiet --no-deps
                     --requirement "${requirement}" --dest "${downloads}" ${ARGN}
             RESULT_VARIABLE status
             ERROR_VARIABLE errors
@@ -42,7 +62,7 @@ function(neograph_pg_unpack name sha256 destination)
         endif()
     endif()
     file(SHA256 "${downloads}/${name}" actual)
-    if(NOT actual STREQUAL sha256)
+    if(NOT sha256 MATCHES "^(any|${actual})$")
         message(FATAL_ERROR "${downloads}/${name} has the SHA-256 ${actual} and not ${sha256}. "
                             "Delete it and configure again.")
     endif()
@@ -58,11 +78,11 @@ function(neograph_pg_use_pinned_host)
         message(
             FATAL_ERROR
                 "No NeoGraph was found, and its prebuilt release needs x86_64 or aarch64 with "
-                "glibc 2.34 or later. Build NeoGraph ${pinned_version} from source, as "
-                "docs/building.md describes, and name its prefix in CMAKE_PREFIX_PATH.")
+                "glibc 2.34 or later. Build NeoGraph from source, as docs/building.md describes, "
+                "and name its prefix in CMAKE_PREFIX_PATH.")
     endif()
 
-    set(release neograph_engine-${pinned_version})
+    set(release neograph_engine-${NEOGRAPH_PG_HOST_VERSION})
     set(root "${NEOGRAPH_PG_CACHE_DIR}/${release}-${arch}")
     file(LOCK "${root}.lock" GUARD FUNCTION)
     if(NOT EXISTS "${root}")
@@ -81,6 +101,10 @@ function(neograph_pg_use_pinned_host)
 
     message(STATUS "neograph-pg: using the pinned NeoGraph in ${root}")
     neograph_pg_import_host("${root}")
+    if(NEOGRAPH_PG_HOST_VERSION VERSION_GREATER_EQUAL 0.13)
+        target_include_directories(neograph::core BEFORE
+                                   INTERFACE "${CMAKE_CURRENT_FUNCTION_LIST_DIR}/stand-in")
+    endif()
     set(NEOGRAPH_PG_HOST_DIR "${root}" PARENT_SCOPE)
     set(NEOGRAPH_PG_HOST_SOURCE_DIR "${root}/source" PARENT_SCOPE)
 endfunction()

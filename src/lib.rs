@@ -26,6 +26,7 @@
 mod admin;
 #[cfg(feature = "bridge")]
 mod bridge;
+mod budget;
 mod connect;
 mod db;
 mod error;
@@ -44,6 +45,7 @@ pub use admin::{
     Converted, Damage, ExpireOptions, HistoryEntry, HistoryQuery, PruneOptions, Removed, Status,
     ThreadInfo, ThreadQuery, Verified,
 };
+pub use budget::{BudgetChange, Decision, Journal};
 pub use connect::{ServerInfo, probe, probe_with_env};
 pub use db::load::Checkpoints;
 pub use db::migrate::migration_sql;

@@ -3,6 +3,7 @@
 #   need NAME...               installs what is missing               (setup.sh)
 #   python_env NAME PACKAGE... prints a virtual environment's bin     (setup.sh)
 #   start_postgres             sets postgres_url                      (server.sh)
+#   env_with_wheel NAME PKG... the same, with this package built     (wheel.sh)
 #   configure NAME OPTION...   and   build NAME TARGET...             (this file)
 #   $root, the checkout, and $scratch, a folder that is removed on exit
 
@@ -54,10 +55,20 @@ configure() { quietly cmake -S "$root" -B "$builds/$1" "${@:2}"; }
 
 build() { cmake --build "$builds/$1" --target "${@:2}"; }
 
+# Makes a git repository in FOLDER of the checkout as it is, with changes that are not committed.
+snapshot_repository() {
+    git init --quiet --initial-branch=main "$1"
+    git -C "$1" --work-tree="$root" add --all
+    git -C "$1" -c user.name=test -c user.email=test@example.invalid -c commit.gpgsign=false \
+        commit --quiet --message=Snapshot
+}
+
 # shellcheck source=scripts/lib/setup.sh
 source "$root/scripts/lib/setup.sh"
 # shellcheck source=scripts/lib/server.sh
 source "$root/scripts/lib/server.sh"
+# shellcheck source=scripts/lib/wheel.sh
+source "$root/scripts/lib/wheel.sh"
 
 clean_up() {
     local job

@@ -204,6 +204,12 @@ impl From<u64> for Output {
     }
 }
 
+impl From<bool> for Output {
+    fn from(answer: bool) -> Self {
+        u64::from(answer).into()
+    }
+}
+
 impl From<Removed> for Output {
     fn from(removed: Removed) -> Self {
         Reply {

@@ -132,6 +132,28 @@ pub(super) mod shared {
         starts_branch: bool,
     }
 
+    /// `BudgetChange`, less its checkpoint. An empty id names nothing.
+    struct BudgetIn<'a> {
+        thread_id: &'a [u8],
+        generation: &'a [u8],
+        effect_id: &'a [u8],
+        source_id: &'a [u8],
+    }
+
+    struct JournalOut {
+        head: String,
+        effect: String,
+        obliged: bool,
+        has_source: bool,
+        source: CheckpointOut,
+    }
+
+    #[derive(Default)]
+    struct Decision {
+        head: String,
+        effect: String,
+    }
+
     /// What an operation gave. It fills only its own field; checkpoints come one at a time.
     #[derive(Default)]
     struct Reply {
@@ -158,11 +180,13 @@ pub(super) mod shared {
     }
 
     unsafe extern "C++" {
-        include!("waker.h");
+        include!("callbacks.h");
 
         type Waker;
+        type Policy;
 
         fn wake(self: &Waker);
+        fn decide(self: &Policy, journal: &JournalOut, decision: &mut Decision) -> bool;
     }
 
     extern "Rust" {
@@ -172,7 +196,7 @@ pub(super) mod shared {
         fn close(self: &Handle);
         fn counters(self: &Handle) -> Counters;
 
-        fn save(self: &Handle, checkpoint: &CheckpointIn) -> Box<Operation>;
+        fn save(self: &Handle, checkpoint: &CheckpointIn, obliged: bool) -> Box<Operation>;
         fn load_latest(self: &Handle, thread_id: &[u8]) -> Box<Operation>;
         fn load_by_id(self: &Handle, id: &[u8]) -> Box<Operation>;
         fn list(self: &Handle, thread_id: &[u8], limit: i64) -> Box<Operation>;
@@ -185,6 +209,18 @@ pub(super) mod shared {
         ) -> Box<Operation>;
         fn get_writes(self: &Handle, thread_id: &[u8], parent_id: &[u8]) -> Box<Operation>;
         fn clear_writes(self: &Handle, thread_id: &[u8], parent_id: &[u8]) -> Box<Operation>;
+        fn requires_managed_budget(self: &Handle, thread_id: &[u8]) -> Box<Operation>;
+        fn change_budget(
+            self: &Handle,
+            change: &BudgetIn,
+            policy: SharedPtr<Policy>,
+        ) -> Box<Operation>;
+        fn publish_budget(
+            self: &Handle,
+            change: &BudgetIn,
+            checkpoint: &CheckpointIn,
+            policy: SharedPtr<Policy>,
+        ) -> Box<Operation>;
         fn blob_count(self: &Handle) -> Box<Operation>;
         fn drop_schema(self: &Handle) -> Box<Operation>;
         fn prune(
@@ -233,3 +269,7 @@ pub(super) mod shared {
 unsafe impl Send for shared::Waker {}
 // SAFETY: as above.
 unsafe impl Sync for shared::Waker {}
+// SAFETY: as above, for `decide`.
+unsafe impl Send for shared::Policy {}
+// SAFETY: as above.
+unsafe impl Sync for shared::Policy {}

@@ -1,5 +1,6 @@
 //! [`Store`] as C++ calls it. Nothing else in the crate knows of C++, and no panic leaves here.
 
+mod budget;
 mod convert;
 mod ffi;
 mod operation;
@@ -52,7 +53,8 @@ impl Handle {
         self.0.as_ref().map(Store::stats).unwrap_or_default().into()
     }
 
-    fn save(&self, checkpoint: &CheckpointIn) -> Box<Operation> {
+    fn save(&self, checkpoint: &CheckpointIn, _obliged: bool) -> Box<Operation> {
+        // TODO(format 2): `store.save_obliged` if `obliged`.
         self.operation(|store| Ok(store.save(checkpoint.try_into()?)))
     }
 

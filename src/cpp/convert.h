@@ -18,6 +18,8 @@ inline rust::Slice<const std::uint8_t> bytes(std::string_view text) {
     return {reinterpret_cast<const std::uint8_t*>(text.data()), text.size()};
 }
 
+inline std::string_view view(const rust::String& text) { return {text.data(), text.size()}; }
+
 inline MaybeText maybe(const std::optional<std::string>& text) {
     return {text.has_value(), bytes(text ? std::string_view(*text) : "")};
 }
@@ -25,12 +27,22 @@ inline MaybeText maybe(const std::optional<std::string>& text) {
 /// Throws the exception that `failure` stands for, if it is one.
 void check(const Failure& failure);
 
-/// The operations whose arguments hold JSON.
+/// The operations whose arguments are records.
 rust::Box<Operation> save(const Handle& handle, const neograph::graph::Checkpoint& checkpoint);
+rust::Box<Operation> publish(const Handle& handle, const BudgetIn& change,
+                             const neograph::graph::Checkpoint& checkpoint,
+                             const std::shared_ptr<Policy>& policy);
 rust::Box<Operation> put_writes(const Handle& handle, const std::string& thread_id,
                                 const std::string& parent_id,
                                 const neograph::graph::PendingWrite& write);
+rust::Box<Operation> prune(const Handle& handle, const Store::PruneOptions& options);
+rust::Box<Operation> expire(const Handle& handle, const Store::ExpireOptions& options);
+rust::Box<Operation> threads(const Handle& handle, const Store::ThreadQuery& query);
 rust::Box<Operation> history(const Handle& handle, const Store::HistoryQuery& query);
+
+/// JSON that the store wrote. `owner` names it in an error.
+neograph::json parse(std::string_view text, std::string_view owner);
+neograph::graph::Checkpoint checkpoint_of(const CheckpointOut& from);
 
 /// Each reads an operation that has ended, and throws if it failed.
 void read_nothing(const Operation& operation);

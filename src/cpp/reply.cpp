@@ -9,15 +9,19 @@ using neograph::graph::Checkpoint;
 using neograph::graph::PendingWrite;
 using Error = neograph::graph::PostgresCheckpointError;
 
-std::string_view view(const rust::String& text) { return {text.data(), text.size()}; }
+/// NeoGraph 0.14.3 and later stop at a depth of 256 unless told otherwise. The store has a limit of
+/// its own, which it checks on the way in.
+template <typename Json>
+Json parse_at_any_depth(std::string_view text) {
+    if constexpr (requires { Json::max_parse_depth; }) {
+        return Json::parse(text, SIZE_MAX);
+    } else {
+        return Json::parse(text);
+    }
+}
 
 json parse(const rust::String& text, const rust::String& owner) {
-    try {
-        return json::parse(view(text));
-    } catch (const json::parse_error& error) {
-        throw Error(Error::Kind::Corrupt, "the stored JSON of " + json(view(owner)).dump() +
-                                              " does not parse: " + error.what());
-    }
+    return neograph_pg_bridge::parse(view(text), view(owner));
 }
 
 template <typename Strings>
@@ -51,6 +55,29 @@ void read_header(To& to, const From& from) {
 
 }  // namespace
 
+json parse(std::string_view text, std::string_view owner) {
+    try {
+        return parse_at_any_depth<json>(text);
+    } catch (const json::parse_error& error) {
+        throw Error(Error::Kind::Corrupt, "the stored JSON of " + json(owner).dump() +
+                                              " does not parse: " + error.what());
+    }
+}
+
+Checkpoint checkpoint_of(const CheckpointOut& from) {
+    Checkpoint to;
+    read_header(to, from);
+    to.thread_id = view(from.thread_id);
+    to.channel_values = parse(from.channel_values, from.id);
+    to.channel_versions = parse(from.channel_versions, from.id);
+    for (const auto& barrier : from.barriers) {
+        to.barrier_state.emplace(view(barrier.node),
+                                 strings<std::set<std::string>>(barrier.arrived));
+    }
+    to.schema_version = static_cast<decltype(to.schema_version)>(from.schema_version);
+    return to;
+}
+
 void read_nothing(const Operation& operation) { reply(operation); }
 
 std::size_t read_count(const Operation& operation) { return reply(operation).count; }
@@ -66,18 +93,7 @@ std::vector<Checkpoint> read_checkpoints(const Operation& operation) {
     out.reserve(read_count(operation));
     CheckpointOut from{};
     Failure failure{};
-    while (operation.next_checkpoint(from, failure)) {
-        Checkpoint& to = out.emplace_back();
-        read_header(to, from);
-        to.thread_id = view(from.thread_id);
-        to.channel_values = parse(from.channel_values, from.id);
-        to.channel_versions = parse(from.channel_versions, from.id);
-        for (const auto& barrier : from.barriers) {
-            to.barrier_state.emplace(view(barrier.node),
-                                     strings<std::set<std::string>>(barrier.arrived));
-        }
-        to.schema_version = static_cast<decltype(to.schema_version)>(from.schema_version);
-    }
+    while (operation.next_checkpoint(from, failure)) out.push_back(checkpoint_of(from));
     check(failure);
     return out;
 }

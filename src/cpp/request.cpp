@@ -1,5 +1,6 @@
 // The host's records as arguments of the bridge.
 #include "convert.h"
+#include "host.h"
 
 namespace neograph_pg_bridge {
 namespace {
@@ -46,9 +47,10 @@ rust::Vec<Name> names(const Strings& strings) {
     return out;
 }
 
-}  // namespace
-
-rust::Box<Operation> save(const Handle& handle, const neograph::graph::Checkpoint& checkpoint) {
+/// Calls `use` with the checkpoint as the bridge takes it.
+template <typename Use>
+rust::Box<Operation> with_argument(const neograph::graph::Checkpoint& checkpoint, Use use) {
+    require_durable(checkpoint);
     const auto values = dump(checkpoint.channel_values, "channel_values", Channels::ByName);
     const auto versions = dump(checkpoint.channel_versions, "channel_versions");
     const auto metadata = dump(checkpoint.metadata, "metadata");
@@ -56,7 +58,7 @@ rust::Box<Operation> save(const Handle& handle, const neograph::graph::Checkpoin
     for (const auto& [node, arrived] : checkpoint.barrier_state) {
         barriers.push_back(BarrierIn{bytes(node), names(arrived)});
     }
-    return handle.save({
+    return use(CheckpointIn{
         .id = bytes(checkpoint.id),
         .thread_id = bytes(checkpoint.thread_id),
         .parent_id = bytes(checkpoint.parent_id),
@@ -73,9 +75,26 @@ rust::Box<Operation> save(const Handle& handle, const neograph::graph::Checkpoin
     });
 }
 
+}  // namespace
+
+rust::Box<Operation> save(const Handle& handle, const neograph::graph::Checkpoint& checkpoint) {
+    return with_argument(checkpoint, [&](const CheckpointIn& argument) {
+        return handle.save(argument, obliges_its_thread(checkpoint));
+    });
+}
+
+rust::Box<Operation> publish(const Handle& handle, const BudgetIn& change,
+                             const neograph::graph::Checkpoint& checkpoint,
+                             const std::shared_ptr<Policy>& policy) {
+    return with_argument(checkpoint, [&](const CheckpointIn& argument) {
+        return handle.publish_budget(change, argument, policy);
+    });
+}
+
 rust::Box<Operation> put_writes(const Handle& handle, const std::string& thread_id,
                                 const std::string& parent_id,
                                 const neograph::graph::PendingWrite& write) {
+    require_durable(write);
     const auto writes = dump(write.writes, "the pending write's writes", Channels::Listed);
     const auto command = dump(write.command, "the pending write's command");
     const auto sends = dump(write.sends, "the pending write's sends");
@@ -90,6 +109,18 @@ rust::Box<Operation> put_writes(const Handle& handle, const std::string& thread_
         .timestamp = write.timestamp,
     };
     return handle.put_writes(bytes(thread_id), bytes(parent_id), argument);
+}
+
+rust::Box<Operation> prune(const Handle& handle, const Store::PruneOptions& options) {
+    return handle.prune(options.keep_last, maybe(options.thread_id), options.dry_run);
+}
+
+rust::Box<Operation> expire(const Handle& handle, const Store::ExpireOptions& options) {
+    return handle.expire(options.idle.count(), options.include_interrupted, options.dry_run);
+}
+
+rust::Box<Operation> threads(const Handle& handle, const Store::ThreadQuery& query) {
+    return handle.threads(bytes(query.prefix), maybe(query.after), query.limit);
 }
 
 rust::Box<Operation> history(const Handle& handle, const Store::HistoryQuery& query) {

@@ -70,5 +70,13 @@ int main() {
     const auto by_id = load_in_a_coroutine(store, saved.id);
     require(by_id && by_id->channel_values.dump() == saved.channel_values.dump(),
             "a coroutine loads the saved bytes");
+#ifdef NEOGRAPH_PG_MANAGED_BUDGETS
+    require(!store.requires_managed_budget(saved.thread_id), "a new thread has no budget");
+    ManagedBudgetLeaseScope scope;
+    scope.thread_id = scope.graph_identity = saved.thread_id;
+    scope.original_ceiling = 100;
+    store.release_managed_budget_lease(store.acquire_managed_budget_lease(scope, "", ""));
+    require(store.requires_managed_budget(saved.thread_id), "a lease obliges its thread");
+#endif
     require(refuses_an_unknown_keyword(), "the store's exception is caught by its type");
 }

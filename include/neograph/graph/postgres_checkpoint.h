@@ -8,6 +8,7 @@
 #include <chrono>
 #include <cstddef>
 #include <cstdint>
+#include <functional>
 #include <memory>
 #include <optional>
 #include <stdexcept>
@@ -72,6 +73,10 @@ public:
         std::size_t cache_bytes = std::size_t{32} << 20;
         /// The cap on the payload of writes that are waiting for a connection.
         std::size_t max_queued_bytes = std::size_t{1} << 30;
+        /// For programs that handle signals on their main thread, as Python does. While that thread
+        /// waits for a call it runs this every 50 ms. An exception cancels the call, which throws
+        /// it.
+        std::function<void()> check_signals = nullptr;
     };
 
     struct PruneOptions {
@@ -180,6 +185,35 @@ public:
     asio::awaitable<void> clear_writes_async(const std::string& thread_id,
                                              const std::string& parent_checkpoint_id) override;
 
+#ifdef NEOGRAPH_PG_MANAGED_BUDGETS
+    // NeoGraph 0.13 and later call these for runs that have a `model_token_budget`.
+    using Lease = std::shared_ptr<OwnedManagedBudgetLease>;
+
+    bool requires_managed_budget(const std::string& thread_id) override;
+    Lease acquire_managed_budget_lease(const ManagedBudgetLeaseScope& scope,
+                                       const std::string& checkpoint_id,
+                                       const std::string& commitment) override;
+    ManagedBudgetEffectReceipt begin_managed_budget_effect(
+        const Lease& lease, const std::string& effect_id, std::uint64_t amount,
+        const std::string& request_digest) override;
+    void settle_managed_budget_effect(
+        const Lease& lease, const ManagedBudgetEffectReceipt& effect, sp::runtime::Result outcome,
+        const UsageAccumulator::AuthoritySnapshot& authority) override;
+    void publish_managed_budget_checkpoint(const Lease& lease, const Checkpoint& cp) override;
+    void release_managed_budget_lease(const Lease& lease) override;
+
+    asio::awaitable<bool> requires_managed_budget_async(std::string thread_id) override;
+    asio::awaitable<Lease> acquire_managed_budget_lease_async(ManagedBudgetLeaseScope scope,
+                                                              std::string checkpoint_id,
+                                                              std::string commitment) override;
+    asio::awaitable<ManagedBudgetEffectReceipt> begin_managed_budget_effect_async(
+        Lease lease, std::string effect_id, std::uint64_t amount,
+        std::string request_digest) override;
+    asio::awaitable<void> publish_managed_budget_checkpoint_async(Lease lease,
+                                                                  Checkpoint cp) override;
+    asio::awaitable<void> release_managed_budget_lease_async(Lease lease) override;
+#endif
+
     /// Keeps the last checkpoints of one thread or of all, and removes the rest.
     Removed prune(const PruneOptions& options);
     asio::awaitable<Removed> prune_async(const PruneOptions& options);
@@ -205,6 +239,9 @@ public:
 
     /// Erases every thread by dropping the three tables, then creates them again.
     void drop_schema();
+
+    /// Does what the destructor does. Later calls fail with `Kind::Closed`.
+    void close();
 
 private:
     struct Impl;

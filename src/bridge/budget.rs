@@ -1,0 +1,74 @@
+//! Managed budgets, with a policy that lives in C++.
+
+use cxx::SharedPtr;
+
+use super::convert::text;
+use super::ffi::shared::{self, BudgetIn, CheckpointIn, JournalOut, Policy};
+use super::{Handle, Operation, thread};
+use crate::{BudgetChange, Decision, Error, Journal, Json, Result};
+
+impl Handle {
+    pub(super) fn requires_managed_budget(&self, thread_id: &[u8]) -> Box<Operation> {
+        self.operation(|store| Ok(store.requires_managed_budget(thread(thread_id)?)))
+    }
+
+    pub(super) fn change_budget(
+        &self,
+        change: &BudgetIn,
+        policy: SharedPtr<Policy>,
+    ) -> Box<Operation> {
+        self.operation(|store| Ok(store.change_budget(change.try_into()?, ask(policy))))
+    }
+
+    pub(super) fn publish_budget(
+        &self,
+        change: &BudgetIn,
+        checkpoint: &CheckpointIn,
+        policy: SharedPtr<Policy>,
+    ) -> Box<Operation> {
+        self.operation(|store| {
+            let change = BudgetChange {
+                publish: Some(checkpoint.try_into()?),
+                ..change.try_into()?
+            };
+            Ok(store.change_budget(change, ask(policy)))
+        })
+    }
+}
+
+impl TryFrom<&BudgetIn<'_>> for BudgetChange {
+    type Error = Error;
+
+    fn try_from(from: &BudgetIn) -> Result<Self> {
+        let named =
+            |what, bytes| text(what, bytes).map(|name| (!name.is_empty()).then(|| name.to_owned()));
+        Ok(Self {
+            thread_id: thread(from.thread_id)?.to_owned(),
+            effect: named("budget generation", from.generation)?
+                .zip(named("effect id", from.effect_id)?),
+            source_id: named("checkpoint id", from.source_id)?,
+            publish: None,
+        })
+    }
+}
+
+/// C++ keeps the reason for a refusal, and throws that in place of the error made here.
+fn ask(policy: SharedPtr<Policy>) -> impl FnMut(Journal) -> Result<Decision> {
+    move |journal| {
+        let journal = JournalOut {
+            head: journal.head.into_string(),
+            effect: journal.effect.into_string(),
+            obliged: journal.obliged,
+            has_source: journal.source.is_some(),
+            source: journal.source.map(Into::into).unwrap_or_default(),
+        };
+        let mut decision = shared::Decision::default();
+        if !policy.decide(&journal, &mut decision) {
+            return Err(Error::invalid("the budget's policy refused the change"));
+        }
+        Ok(Decision {
+            head: Json::trusted(decision.head),
+            effect: Json::trusted(decision.effect),
+        })
+    }
+}

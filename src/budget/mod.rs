@@ -1,0 +1,197 @@
+//! Managed budgets: the journal that NeoGraph 0.13 and later keep of a thread's model tokens.
+//!
+//! The rules are the engine's. The store only reads the journal, lets the engine's policy change
+//! it, and writes it back, in one transaction under the thread's lock and in the engine's tables.
+
+use std::sync::Arc;
+
+use postgres::types::Type;
+
+use crate::db::batch::{self, Applied, Arguments, Write};
+use crate::db::save::Save;
+use crate::db::{Session, load};
+use crate::format::limits::check_name;
+use crate::pool::{Effect, Pool};
+use crate::{Call, Checkpoint, Error, ErrorKind, Json, Result, Store};
+
+/// Which parts of a thread's journal a change concerns.
+#[derive(Clone, Debug, Default)]
+pub struct BudgetChange {
+    /// The thread that owns the budget.
+    pub thread_id: String,
+    /// The generation and the id of one effect, which is a call to a model.
+    pub effect: Option<(String, String)>,
+    /// The id of a checkpoint that the policy needs to see.
+    pub source_id: Option<String>,
+    /// A checkpoint of the thread to save along with the change.
+    pub publish: Option<Checkpoint>,
+}
+
+/// What is stored of those parts.
+#[derive(Clone, Debug)]
+pub struct Journal {
+    /// The budget's totals and its owner, or null.
+    pub head: Json,
+    /// The effect that was named, or null.
+    pub effect: Json,
+    /// The thread has had a budget.
+    pub obliged: bool,
+    /// The checkpoint that was named, if it exists.
+    pub source: Option<Checkpoint>,
+}
+
+/// What a policy makes of a [`Journal`].
+#[derive(Clone, Debug)]
+pub struct Decision {
+    /// The new head.
+    pub head: Json,
+    /// The new effect. It is stored only if the change named one.
+    pub effect: Json,
+}
+
+impl Store {
+    /// Whether a thread has ever had a budget. Erasing the thread does not change the answer.
+    pub fn requires_managed_budget(&self, thread_id: &str) -> Call<bool> {
+        let body = check_name("thread id", thread_id).map(|()| {
+            let thread_id = thread_id.to_owned();
+            move |session: &mut Session| {
+                let params = [(&thread_id as _, Type::TEXT)];
+                Ok(!session
+                    .call(include_str!("obliged.sql"), &params)?
+                    .is_empty())
+            }
+        });
+        Call::once(&self.pool, Effect::Reads, body)
+    }
+
+    /// Stores what `policy` makes of a thread's journal, or nothing if it fails.
+    ///
+    /// `policy` is asked again if an attempt ends before its commit. A commit that goes unanswered
+    /// is never repeated, since that could spend twice: the call fails with
+    /// [`ErrorKind::OutcomeUnknown`].
+    pub fn change_budget(
+        &self,
+        change: BudgetChange,
+        mut policy: impl FnMut(Journal) -> Result<Decision> + Send + 'static,
+    ) -> Call<()> {
+        let body = Transaction::new(&self.pool, change).map(|mut transaction| {
+            move |session: &mut Session| transaction.run(session, &mut policy)
+        });
+        Call::once(&self.pool, Effect::Writes, body)
+    }
+}
+
+struct Transaction {
+    pool: Arc<Pool>,
+    change: BudgetChange,
+    /// A commit was sent, and the server has not said that it failed.
+    maybe_committed: bool,
+}
+
+impl Transaction {
+    fn new(pool: &Arc<Pool>, change: BudgetChange) -> Result<Self> {
+        check_name("thread id", &change.thread_id)?;
+        if let Some((generation, id)) = &change.effect {
+            check_name("budget generation", generation)?;
+            check_name("effect id", id)?;
+        }
+        if let Some(id) = &change.source_id {
+            check_name("checkpoint id", id)?;
+        }
+        Ok(Self {
+            pool: Arc::clone(pool),
+            change,
+            maybe_committed: false,
+        })
+    }
+
+    fn run(
+        &mut self,
+        session: &mut Session,
+        policy: &mut impl FnMut(Journal) -> Result<Decision>,
+    ) -> Result<()> {
+        if self.maybe_committed {
+            let message = "the connection was lost while a budget's change was committing";
+            return Err(Error::new(ErrorKind::OutcomeUnknown, message));
+        }
+        let result = session.transaction(|session| {
+            Arguments::locking(vec![&self.change.thread_id], true).send(session)?;
+            let decision = policy(self.read(session)?)?;
+            let hints = self.publish(session)?;
+            self.write(session, &decision)?;
+            self.maybe_committed = true;
+            Ok(hints)
+        });
+        if result
+            .as_ref()
+            .is_err_and(|error| error.kind() == ErrorKind::Database)
+        {
+            self.maybe_committed = false;
+        }
+        if let Some(hints) = result? {
+            self.pool.hints.put(&self.change.thread_id, hints);
+        }
+        Ok(())
+    }
+
+    fn effect_key(&self) -> (Option<&str>, Option<&str>) {
+        let effect = self.change.effect.as_ref();
+        effect
+            .map(|(generation, id)| (&**generation, &**id))
+            .unzip()
+    }
+
+    fn read(&self, session: &mut Session) -> Result<Journal> {
+        let thread_id = &self.change.thread_id;
+        let (generation, effect_id) = self.effect_key();
+        let params = [
+            (thread_id as _, Type::TEXT),
+            (&generation as _, Type::TEXT),
+            (&effect_id as _, Type::TEXT),
+        ];
+        let row = session.call(include_str!("read.sql"), &params)?.remove(0);
+        let json = |column| row.get::<_, Option<String>>(column).map(Json::trusted);
+        let source = match &self.change.source_id {
+            Some(id) => load::group(session, thread_id, std::slice::from_ref(id))?.next(),
+            None => None,
+        };
+        Ok(Journal {
+            head: json("head").unwrap_or_default(),
+            effect: json("effect").unwrap_or_default(),
+            obliged: row.get("obliged"),
+            source: source.transpose()?,
+        })
+    }
+
+    fn publish(&self, session: &mut Session) -> Result<Option<crate::hints::Hints>> {
+        let Some(checkpoint) = self.change.publish.clone() else {
+            return Ok(None);
+        };
+        let hints = self.pool.hints.get(&checkpoint.thread_id);
+        let save = Save::new(checkpoint, self.pool.options.storage, &hints)?;
+        let mut write = Write::Save(Box::new(save));
+        loop {
+            if let Some(Applied::Saved(hints)) =
+                batch::apply(session, &mut [&mut write], false)?.pop()
+            {
+                return Ok(Some(hints));
+            }
+        }
+    }
+
+    fn write(&self, session: &mut Session, decision: &Decision) -> Result<()> {
+        let (generation, effect_id) = self.effect_key();
+        let (head, effect) = (
+            decision.head.as_str(),
+            effect_id.map(|_| decision.effect.as_str()),
+        );
+        let params = [
+            (&self.change.thread_id as _, Type::TEXT),
+            (&generation as _, Type::TEXT),
+            (&effect_id as _, Type::TEXT),
+            (&head as _, Type::TEXT),
+            (&effect as _, Type::TEXT),
+        ];
+        session.call(include_str!("write.sql"), &params).map(drop)
+    }
+}

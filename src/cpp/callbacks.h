@@ -1,0 +1,25 @@
+// How Rust calls C++, from any thread. It needs neither asio nor the host.
+#pragma once
+
+namespace neograph_pg_bridge {
+
+struct Decision;
+struct JournalOut;
+
+class Waker {
+public:
+    virtual ~Waker() = default;
+
+    /// Called once, when an operation has ended.
+    virtual void wake() const noexcept = 0;
+};
+
+class Policy {
+public:
+    virtual ~Policy() = default;
+
+    /// Fills in what a budget's journal becomes, or returns false to leave it as it is.
+    virtual bool decide(const JournalOut& journal, Decision& decision) const noexcept = 0;
+};
+
+}  // namespace neograph_pg_bridge
