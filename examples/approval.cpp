@@ -108,6 +108,9 @@ void register_step(const std::string& type, Work work) {
         });
 }
 
+/// The store outlives `main`, as it does in many servers.
+std::shared_ptr<PostgresCheckpointStore> store;
+
 std::unique_ptr<GraphEngine> open_engine(const std::string& url) {
     register_step("intake", intake);
     register_step("check", check);
@@ -115,7 +118,8 @@ std::unique_ptr<GraphEngine> open_engine(const std::string& url) {
     register_step("booking", booking);
     EngineConfig config;
     config.worker_count = 3;
-    config.checkpoint_store = std::make_shared<PostgresCheckpointStore>(url);
+    store = std::make_shared<PostgresCheckpointStore>(url);
+    config.checkpoint_store = store;
     return GraphEngine::build(json::parse(kGraph), std::move(config));
 }
 

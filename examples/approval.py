@@ -1,0 +1,61 @@
+"""A payment that waits for a person's approval, and outlives the process that asked for it.
+
+    DATABASE_URL=... python approval.py request THREAD EUROS
+    DATABASE_URL=... python approval.py approve THREAD
+
+scripts/demo runs it.
+"""
+
+from __future__ import annotations
+
+import os
+import sys
+from typing import Any
+
+import neograph_engine as ng
+from neograph_pg import PostgresCheckpointStore
+
+GRAPH = {
+    "name": "payment",
+    "channels": {"euros": {"reducer": "overwrite"}, "status": {"reducer": "overwrite"}},
+    "nodes": {"pay": {"type": "pay"}},
+    "edges": [{"from": ng.START_NODE, "to": "pay"}, {"from": "pay", "to": ng.END_NODE}],
+}
+
+
+class Pay(ng.GraphNode):  # type: ignore[misc]
+    def get_name(self) -> str:
+        return "pay"
+
+    def run(self, given: Any) -> list[ng.ChannelWrite]:
+        euros = given.state.get("euros")
+        if given.ctx.resume_value is None:
+            raise ng.NodeInterrupt({"euros": euros}, reason="approval")
+        return [ng.ChannelWrite("status", f"paid {euros} EUR")]
+
+
+def report(text: str) -> None:
+    print(f"[process {os.getpid()}] {text}")
+
+
+def main(url: str, command: str, thread: str, euros: str = "0") -> None:
+    ng.NodeFactory.register_type("pay", lambda *_: Pay())
+    engine = ng.GraphEngine.compile(GRAPH, ng.NodeContext())
+    with PostgresCheckpointStore(url, pool_size=2) as store:
+        engine.set_checkpoint_store(store)
+        if command == "request":
+            engine.run(ng.RunConfig(thread_id=thread, input={"euros": int(euros)}))
+            report(f"waiting for approval of {euros} EUR")
+        else:
+            result = engine.resume(thread, "approved")
+            report(result.output["channels"]["status"]["value"])
+
+
+if __name__ == "__main__":
+    usage = (*sys.argv[1:2], len(sys.argv))
+    if "DATABASE_URL" not in os.environ or usage not in [
+        ("request", 4),
+        ("approve", 3),
+    ]:
+        sys.exit(__doc__)
+    main(os.environ["DATABASE_URL"], *sys.argv[1:])

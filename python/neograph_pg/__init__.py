@@ -1,0 +1,26 @@
+"""PostgreSQL checkpoints for NeoGraph: exact, durable and fast.
+
+from neograph_pg import PostgresCheckpointStore
+
+store = PostgresCheckpointStore("postgresql://app@localhost/app")
+engine.set_checkpoint_store(store)
+"""
+
+# First, because loading the extension module under another engine could crash.
+from ._engine import ENGINE_VERSION
+
+# isort: split
+from ._errors import CheckpointError, ErrorKind
+from ._records import HistoryEntry, Removed, Stats, ThreadInfo
+from ._store import PostgresCheckpointStore
+
+__all__ = [
+    "ENGINE_VERSION",
+    "CheckpointError",
+    "ErrorKind",
+    "HistoryEntry",
+    "PostgresCheckpointStore",
+    "Removed",
+    "Stats",
+    "ThreadInfo",
+]

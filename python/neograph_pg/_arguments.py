@@ -1,0 +1,55 @@
+"""Checks arguments before pybind11 does, whose errors would print them all, passwords too."""
+
+from __future__ import annotations
+
+import math
+import operator
+from datetime import timedelta
+from typing import Union
+
+Duration = Union[timedelta, float]
+"""A `timedelta`, or seconds."""
+
+_LARGEST = 2**63 - 1
+
+
+def text(name: str, value: str | bytes) -> bytes:
+    """`value` as bytes. The store names the argument if they are not UTF-8."""
+    if isinstance(value, bytes):
+        return value
+    if not isinstance(value, str):
+        raise TypeError(f"{name} must be a str, not {type(value).__name__}")
+    return value.encode(errors="surrogatepass")
+
+
+def maybe_text(name: str, value: str | None) -> bytes | None:
+    return None if value is None else text(name, value)
+
+
+def count(name: str, value: int) -> int:
+    try:
+        number = operator.index(value)
+    except TypeError:
+        raise TypeError(f"{name} must be an int, not {type(value).__name__}") from None
+    if number < 0:
+        raise ValueError(f"{name} must not be negative")
+    return min(number, _LARGEST)
+
+
+def milliseconds(name: str, value: Duration) -> int:
+    """Rounds up, so that a short duration does not become none."""
+    seconds = value.total_seconds() if isinstance(value, timedelta) else value
+    if not isinstance(seconds, (int, float)):
+        raise TypeError(
+            f"{name} must be a timedelta or seconds, not {type(value).__name__}"
+        )
+    if not seconds >= 0:
+        raise ValueError(f"{name} must not be negative or NaN")
+    return math.ceil(min(seconds * 1000, _LARGEST))
+
+
+def choice(name: str, value: str, *choices: str) -> int:
+    """The place of `value` among `choices`, which are in the order of the C++ enum."""
+    if value not in choices:
+        raise ValueError(f"{name} must be one of {choices}, not {value!r}")
+    return choices.index(value)

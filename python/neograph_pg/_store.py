@@ -1,0 +1,183 @@
+"""The store's Python face. The engine calls the C++ class beneath it, never these methods."""
+
+from __future__ import annotations
+
+import builtins
+import json
+from typing import TYPE_CHECKING, Any, Literal, NoReturn
+
+from neograph_engine import Checkpoint, PendingWrite
+
+from . import _native
+from ._arguments import Duration, choice, count, maybe_text, milliseconds, text
+from ._records import HistoryEntry, Removed, Stats, ThreadInfo
+
+if TYPE_CHECKING:
+    from typing_extensions import Self
+
+
+class PostgresCheckpointStore(_native.Store):
+    """Checkpoints in PostgreSQL, for `engine.set_checkpoint_store`.
+
+    Any thread may call any method, and so may a forked child, which connects for itself.
+    Calls release the GIL, Ctrl-C interrupts them, and failures raise `CheckpointError`.
+
+    Args:
+        conn_str: A libpq connection string or URI.
+        pool_size: The number of connections.
+        storage: "compatible" also fills the columns that NeoGraph's own store reads.
+            "compact" stores only what each step changed.
+        timeout: The longest that a call may take, from queueing to its retry.
+        cache_bytes: The cap on what is remembered of earlier values, to avoid sending
+            them again.
+        max_queued_bytes: The cap on the writes that are waiting for a connection.
+    """
+
+    __module__ = "neograph_pg"
+
+    def __init__(
+        self,
+        conn_str: str,
+        pool_size: int = 8,
+        *,
+        storage: Literal["compatible", "compact"] = "compatible",
+        timeout: Duration = 30,
+        cache_bytes: int = 32 << 20,
+        max_queued_bytes: int = 1 << 30,
+    ) -> None:
+        settings = {
+            "pool_size": count("pool_size", pool_size),
+            "storage": choice("storage", storage, "compatible", "compact"),
+            "timeout": milliseconds("timeout", timeout),
+            "cache_bytes": count("cache_bytes", cache_bytes),
+            "max_queued_bytes": count("max_queued_bytes", max_queued_bytes),
+        }
+        super().__init__(text("conn_str", conn_str), settings)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.close()
+
+    def __reduce__(self) -> NoReturn:
+        raise TypeError("a store cannot be pickled or copied; open one in each process")
+
+    def close(self) -> None:
+        """Ends the connections. Calls in flight, and later ones, fail as "closed"."""
+        self._close()
+
+    @property
+    def pool_size(self) -> int:
+        """The number of connections."""
+        return self._pool_size()
+
+    @property
+    def reconnect_count(self) -> int:
+        """How many connections have been replaced."""
+        return self.stats().reconnects
+
+    def stats(self) -> Stats:
+        """Counters for monitoring. It does not ask the server."""
+        return Stats(**self._stats())
+
+    def save(self, checkpoint: Checkpoint) -> None:
+        """Stores a checkpoint as its thread's latest."""
+        super().save(checkpoint)
+
+    def load_latest(self, thread_id: str) -> Checkpoint | None:
+        """The checkpoint that was saved last on a thread."""
+        return super().load_latest(thread_id)
+
+    def load_by_id(self, checkpoint_id: str) -> Checkpoint | None:
+        """The checkpoint with this id, in any thread."""
+        return super().load_by_id(checkpoint_id)
+
+    def list(self, thread_id: str, limit: int = 100) -> builtins.list[Checkpoint]:
+        """Up to `limit` of a thread's checkpoints, last saved first."""
+        return super().list(thread_id, limit)
+
+    def delete_thread(self, thread_id: str) -> None:
+        """Erases a thread, and the threads of its subgraphs."""
+        super().delete_thread(thread_id)
+
+    def put_writes(
+        self, thread_id: str, parent_checkpoint_id: str, write: PendingWrite
+    ) -> None:
+        """Adds a node's output to the step that follows a checkpoint."""
+        super().put_writes(thread_id, parent_checkpoint_id, write)
+
+    def get_writes(
+        self, thread_id: str, parent_checkpoint_id: str
+    ) -> builtins.list[PendingWrite]:
+        """That step's pending writes, in the order that they were added."""
+        return super().get_writes(thread_id, parent_checkpoint_id)
+
+    def clear_writes(self, thread_id: str, parent_checkpoint_id: str) -> None:
+        """Erases that step's pending writes."""
+        super().clear_writes(thread_id, parent_checkpoint_id)
+
+    def requires_managed_budget(self, thread_id: str) -> bool:
+        """Whether a thread has ever had a `model_token_budget`, even if it was erased."""
+        return super().requires_managed_budget(thread_id)
+
+    def prune(
+        self, keep_last: int, *, thread_id: str | None = None, dry_run: bool = False
+    ) -> Removed:
+        """Keeps the last checkpoints of one thread or of all, and what they need to resume."""
+        removed = self._prune(
+            count("keep_last", keep_last), maybe_text("thread_id", thread_id), dry_run
+        )
+        return Removed(**removed)
+
+    def expire(
+        self,
+        idle: Duration,
+        *,
+        include_interrupted: bool = False,
+        dry_run: bool = False,
+    ) -> Removed:
+        """Deletes the threads that have been idle for this long, except those that wait."""
+        removed = self._expire(milliseconds("idle", idle), include_interrupted, dry_run)
+        return Removed(**removed)
+
+    def threads(
+        self, *, prefix: str = "", after: str | None = None, limit: int = 100
+    ) -> builtins.list[ThreadInfo]:
+        """One page of threads, ordered by id. `after` is the last id of the page before."""
+        page = self._threads(
+            text("prefix", prefix), maybe_text("after", after), count("limit", limit)
+        )
+        return [ThreadInfo(**thread) for thread in page]
+
+    def history(
+        self,
+        thread_id: str,
+        *,
+        before: str | None = None,
+        metadata: Any = None,
+        limit: int = 100,
+    ) -> builtins.list[HistoryEntry]:
+        """One page of a thread's checkpoints without their values, last saved first.
+
+        `before` is the last id of the page before. With `metadata`, only checkpoints
+        whose metadata contains it are listed.
+        """
+        page = self._history(
+            text("thread_id", thread_id),
+            maybe_text("before", before),
+            json.dumps(metadata, allow_nan=False),
+            count("limit", limit),
+        )
+        return [
+            HistoryEntry(**{**entry, "metadata": json.loads(entry["metadata"])})
+            for entry in page
+        ]
+
+    def blob_count(self) -> int:
+        """The number of value rows, over all threads."""
+        return self._blob_count()
+
+    def drop_schema(self) -> None:
+        """Erases every thread by dropping the tables, then creates them again."""
+        self._drop_schema()

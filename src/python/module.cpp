@@ -1,0 +1,91 @@
+// neograph_pg._native. The package checks the arguments and gives the results their classes, so
+// durations here are milliseconds, JSON is text, and records are dicts.
+#include <pybind11/stl.h>
+
+#include "store.h"
+
+namespace neograph_pg_python {
+namespace {
+
+using namespace py::literals;
+using Text = const std::string&;
+using MaybeText = const std::optional<std::string>&;
+using Milliseconds = std::chrono::milliseconds;
+
+py::dict record(const Base::Removed& from) {
+    return py::dict("threads"_a = from.threads, "checkpoints"_a = from.checkpoints);
+}
+
+py::dict record(const Base::ThreadInfo& from) {
+    return py::dict("thread_id"_a = from.thread_id, "checkpoints"_a = from.checkpoints,
+                    "bytes"_a = from.bytes, "last_activity"_a = from.last_activity,
+                    "interrupted"_a = from.interrupted);
+}
+
+py::dict record(const Base::HistoryEntry& from) {
+    return py::dict(
+        "id"_a = from.id, "parent_id"_a = from.parent_id, "current_node"_a = from.current_node,
+        "next_nodes"_a = from.next_nodes, "interrupt_phase"_a = from.interrupt_phase,
+        "metadata"_a = from.metadata.dump(), "step"_a = from.step, "timestamp"_a = from.timestamp,
+        "changed_channels"_a = from.changed_channels, "starts_branch"_a = from.starts_branch);
+}
+
+py::dict record(const Base::Stats& from) {
+    return py::dict("calls"_a = from.calls, "errors"_a = from.errors, "retries"_a = from.retries,
+                    "reconnects"_a = from.reconnects,
+                    "connections_in_use"_a = from.connections_in_use,
+                    "calls_waiting"_a = from.calls_waiting, "wait_micros"_a = from.wait_micros,
+                    "batches"_a = from.batches, "batched_writes"_a = from.batched_writes,
+                    "largest_batch"_a = from.largest_batch, "bytes_sent"_a = from.bytes_sent,
+                    "bytes_saved"_a = from.bytes_saved);
+}
+
+template <typename Item>
+py::list record(const std::vector<Item>& from) {
+    py::list records;
+    for (const Item& item : from) records.append(record(item));
+    return records;
+}
+
+template <typename Call>
+auto ask(Call call) {
+    return record(without_gil(call));
+}
+
+auto prune(Store& store, std::size_t keep_last, MaybeText thread_id, bool dry_run) {
+    return ask([&] { return store.prune({keep_last, thread_id, dry_run}); });
+}
+
+auto expire(Store& store, std::int64_t idle, bool include_interrupted, bool dry_run) {
+    return ask([&] { return store.expire({Milliseconds(idle), include_interrupted, dry_run}); });
+}
+
+auto threads(Store& store, Text prefix, MaybeText after, std::size_t limit) {
+    return ask([&] { return store.threads({prefix, after, limit}); });
+}
+
+auto history(Store& store, Text thread_id, MaybeText before, Text metadata, std::size_t limit) {
+    return ask(
+        [&] { return store.history({thread_id, before, neograph::json::parse(metadata), limit}); });
+}
+
+}  // namespace
+
+PYBIND11_MODULE(_native, module) {
+    watch_for_exit();
+    translate_errors();
+    using Released = py::call_guard<WithoutGil>;
+    py::class_<Store, graph::CheckpointStore, std::shared_ptr<Store>>(module, "Store")
+        .def(py::init(&open_store))
+        .def("_prune", prune)
+        .def("_expire", expire)
+        .def("_threads", threads)
+        .def("_history", history)
+        .def("_stats", [](const Store& store) { return ask([&] { return store.stats(); }); })
+        .def("_pool_size", &Store::pool_size)
+        .def("_blob_count", &Store::blob_count, Released())
+        .def("_drop_schema", &Store::drop_schema, Released())
+        .def("_close", &Store::close, Released());
+}
+
+}  // namespace neograph_pg_python
