@@ -30,6 +30,16 @@ std::string setting(const char* name) {
     return value;
 }
 
+std::string StoreTest::run_program(const std::string& command) {
+    setenv("DATABASE_URL", database.conninfo().c_str(), 1);
+    FILE* pipe = popen((command + " 2>&1").c_str(), "r");
+    if (!pipe) throw std::runtime_error("cannot run " + command);
+    std::string output;
+    for (int byte; (byte = std::fgetc(pipe)) != EOF;) output += static_cast<char>(byte);
+    EXPECT_EQ(pclose(pipe), 0) << command << '\n' << output;
+    return output;
+}
+
 void StoreTest::block() {
     sql.run(
         "BEGIN; LOCK neograph_checkpoints, neograph_checkpoint_blobs, neograph_checkpoint_writes");

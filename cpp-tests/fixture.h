@@ -39,6 +39,9 @@ protected:
     /// Whether a statement is waiting for a lock.
     bool blocked();
 
+    /// Runs a shell command that must succeed, with DATABASE_URL set. Gives all that it printed.
+    std::string run_program(const std::string& command);
+
     support::ScratchDatabase database{setting("NEOGRAPH_TEST_POSTGRES_URL")};
     support::Sql sql{database.conninfo()};
 };
