@@ -145,6 +145,8 @@ def test_the_servers_code_survives_pickling(store, database):
         ({"pool_size": -1}, ValueError),
         ({"pool_size": 2**70}, ValueError),
         ({"pool_size": "8"}, TypeError),
+        ({"password": "hunter2"}, TypeError),
+        ({"on_call": 1}, TypeError),
         ({"storage": "small"}, ValueError),
         ({"timeout": 0}, ValueError),
         ({"timeout": float("nan")}, ValueError),

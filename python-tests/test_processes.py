@@ -77,9 +77,15 @@ def test_multiprocessing_workers_open_their_own(database, method):
 
 def test_forked_workers_use_the_store_that_their_parent_opened(spawn):
     server = spawn("""
+import warnings
+from concurrent.futures import ThreadPoolExecutor
+warnings.filterwarnings("ignore", ".*multi-threaded.*")
 store = PostgresCheckpointStore(URL, 2)
 engine = approval(store)
-engine.run(order("parent"))
+# The engine seeds its ids once for each thread, so children would repeat those of a run made here.
+with ThreadPoolExecutor(1) as other_thread:
+    other_thread.submit(engine.run, order("parent")).result()
+assert store.load_latest("parent")
 workers = []
 for name in "abcd":
     if pid := os.fork():
@@ -152,7 +158,7 @@ def test_the_interpreter_exits_quietly_with_calls_in_flight(
 ):
     program = spawn("""
 import asyncio, threading
-store = PostgresCheckpointStore(URL, 8, timeout=3600)
+store = PostgresCheckpointStore(URL, 8, timeout=3600, on_call=repr)
 print("open")
 input()
 

@@ -40,6 +40,15 @@ std::string with_settings(const std::string& conninfo, std::map<std::string, std
     return result;
 }
 
+std::string setting_of(const std::string& conninfo, const std::string& keyword) {
+    const std::unique_ptr<PQconninfoOption, void (*)(PQconninfoOption*)> options(
+        PQconninfoParse(conninfo.c_str(), nullptr), PQconninfoFree);
+    for (const auto* option = options.get(); option && option->keyword; ++option) {
+        if (option->val && option->keyword == keyword) return option->val;
+    }
+    return "";
+}
+
 Sql::Sql(const std::string& conninfo)
     : connection_(PQconnectdb(with_settings(conninfo, {}).c_str()), PQfinish) {
     if (PQstatus(connection_.get()) != CONNECTION_OK) {

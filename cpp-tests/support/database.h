@@ -13,6 +13,9 @@ namespace support {
 /// `conninfo` in keyword form, with some settings replaced. An empty value removes one.
 std::string with_settings(const std::string& conninfo, std::map<std::string, std::string> changes);
 
+/// What `conninfo` gives `keyword`, or "".
+std::string setting_of(const std::string& conninfo, const std::string& keyword);
+
 /// One connection. Every failure throws `std::runtime_error`.
 class Sql {
 public:

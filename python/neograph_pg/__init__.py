@@ -11,14 +11,17 @@ from ._engine import ENGINE_VERSION
 
 # isort: split
 from ._errors import CheckpointError, ErrorKind
+from ._hooks import CallReport, Login
 from ._records import HistoryEntry, Removed, Stats, ThreadInfo
 from ._store import PostgresCheckpointStore
 
 __all__ = [
     "ENGINE_VERSION",
+    "CallReport",
     "CheckpointError",
     "ErrorKind",
     "HistoryEntry",
+    "Login",
     "PostgresCheckpointStore",
     "Removed",
     "Stats",

@@ -4,12 +4,14 @@ from __future__ import annotations
 
 import builtins
 import json
+from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, Literal, NoReturn
 
 from neograph_engine import Checkpoint, PendingWrite
 
 from . import _native
 from ._arguments import Duration, choice, count, maybe_text, milliseconds, text
+from ._hooks import CallReport, Login, call_hook, password_hook
 from ._records import HistoryEntry, Removed, Stats, ThreadInfo
 
 if TYPE_CHECKING:
@@ -31,6 +33,9 @@ class PostgresCheckpointStore(_native.Store):
         cache_bytes: The cap on what is remembered of earlier values, to avoid sending
             them again.
         max_queued_bytes: The cap on the writes that are waiting for a connection.
+        password: Supplies each new connection's password, as for a token that expires.
+        on_call: Is told of each call as it ends. It must be quick, and must not call
+            the store. Both callbacks run on any thread.
     """
 
     __module__ = "neograph_pg"
@@ -44,6 +49,8 @@ class PostgresCheckpointStore(_native.Store):
         timeout: Duration = 30,
         cache_bytes: int = 32 << 20,
         max_queued_bytes: int = 1 << 30,
+        password: Callable[[Login], str] | None = None,
+        on_call: Callable[[CallReport], object] | None = None,
     ) -> None:
         settings = {
             "pool_size": count("pool_size", pool_size),
@@ -51,6 +58,8 @@ class PostgresCheckpointStore(_native.Store):
             "timeout": milliseconds("timeout", timeout),
             "cache_bytes": count("cache_bytes", cache_bytes),
             "max_queued_bytes": count("max_queued_bytes", max_queued_bytes),
+            "password": None if password is None else password_hook(password),
+            "on_call": None if on_call is None else call_hook(on_call),
         }
         super().__init__(text("conn_str", conn_str), settings)
 

@@ -4,12 +4,12 @@ use std::time::Duration;
 
 use super::ffi::shared::{
     BarrierOut, CheckpointIn, CheckpointOut, Counters, Failure, HistoryOut, Kind, MaybeText, Name,
-    Reply, Settings, ThreadOut, WriteIn, WriteOut,
+    Reply, ThreadOut, WriteIn, WriteOut,
 };
 use super::operation::Output;
 use crate::{
-    Checkpoint, Checkpoints, Error, ErrorKind, HistoryEntry, Json, MAX_CALL_BYTES, Options,
-    PendingWrite, Phase, Removed, Result, Stats, Storage, ThreadInfo,
+    Checkpoint, Checkpoints, Error, ErrorKind, HistoryEntry, Json, MAX_CALL_BYTES, PendingWrite,
+    Phase, Removed, Result, Stats, ThreadInfo,
 };
 
 pub(super) fn text<'a>(what: &str, bytes: &'a [u8]) -> Result<&'a str> {
@@ -43,23 +43,6 @@ pub(super) fn millis(count: i64) -> Duration {
 impl MaybeText<'_> {
     pub(super) fn get(&self, what: &str) -> Result<Option<String>> {
         self.is_set.then(|| owned(what, self.text)).transpose()
-    }
-}
-
-impl From<&Settings> for Options {
-    fn from(settings: &Settings) -> Self {
-        Self {
-            pool_size: settings.pool_size,
-            storage: if settings.compact {
-                Storage::Compact
-            } else {
-                Storage::Compatible
-            },
-            timeout: millis(settings.timeout_ms),
-            cache_bytes: settings.cache_bytes,
-            max_queued_bytes: settings.max_queued_bytes,
-            ..Self::default()
-        }
     }
 }
 
@@ -136,9 +119,9 @@ impl From<Checkpoint> for CheckpointOut {
     }
 }
 
-impl From<Error> for Failure {
-    fn from(error: Error) -> Self {
-        let kind = match error.kind() {
+impl From<ErrorKind> for Kind {
+    fn from(kind: ErrorKind) -> Self {
+        match kind {
             ErrorKind::InvalidInput => Kind::InvalidInput,
             ErrorKind::Config => Kind::Config,
             ErrorKind::Connection => Kind::Connection,
@@ -151,9 +134,14 @@ impl From<Error> for Failure {
             ErrorKind::Corrupt => Kind::Corrupt,
             ErrorKind::Database => Kind::Database,
             ErrorKind::Internal => Kind::Internal,
-        };
+        }
+    }
+}
+
+impl From<Error> for Failure {
+    fn from(error: Error) -> Self {
         Self {
-            kind,
+            kind: error.kind().into(),
             message: error.to_string(),
             sqlstate: error.sqlstate().unwrap_or_default().to_owned(),
         }

@@ -34,6 +34,30 @@ pub(super) mod shared {
         timeout_ms: i64,
         cache_bytes: usize,
         max_queued_bytes: usize,
+        /// Which of the `Hooks` the application has set.
+        has_password: bool,
+        has_observer: bool,
+    }
+
+    struct LoginOut {
+        host: String,
+        port: u16,
+        user: String,
+    }
+
+    /// A password, or the reason why there is none.
+    struct PasswordIn {
+        failed: bool,
+        text: Vec<u8>,
+    }
+
+    struct ReportOut<'a> {
+        operation: &'a str,
+        thread_id: &'a str,
+        waiting_micros: u64,
+        on_server_micros: u64,
+        bytes: u64,
+        outcome: Kind,
     }
 
     struct Name<'a> {
@@ -184,15 +208,23 @@ pub(super) mod shared {
 
         type Waker;
         type Policy;
+        type Hooks;
 
         fn wake(self: &Waker);
         fn decide(self: &Policy, journal: &JournalOut, decision: &mut Decision) -> bool;
+        fn password(self: &Hooks, login: &LoginOut) -> PasswordIn;
+        fn observe(self: &Hooks, report: &ReportOut);
     }
 
     extern "Rust" {
         type Handle;
 
-        fn open(conninfo: &[u8], settings: &Settings, failure: &mut Failure) -> Box<Handle>;
+        fn open(
+            conninfo: &[u8],
+            settings: &Settings,
+            hooks: SharedPtr<Hooks>,
+            failure: &mut Failure,
+        ) -> Box<Handle>;
         fn close(self: &Handle);
         fn counters(self: &Handle) -> Counters;
 
@@ -273,3 +305,7 @@ unsafe impl Sync for shared::Waker {}
 unsafe impl Send for shared::Policy {}
 // SAFETY: as above.
 unsafe impl Sync for shared::Policy {}
+// SAFETY: the hooks are never changed, and the application is told that any thread calls them.
+unsafe impl Send for shared::Hooks {}
+// SAFETY: as above.
+unsafe impl Sync for shared::Hooks {}

@@ -4,9 +4,11 @@ mod budget;
 mod convert;
 mod ffi;
 mod operation;
+mod options;
 
 use convert::{millis, text};
-use ffi::shared::{CheckpointIn, Counters, Failure, MaybeText, Settings, WriteIn};
+use cxx::SharedPtr;
+use ffi::shared::{CheckpointIn, Counters, Failure, Hooks, MaybeText, Settings, WriteIn};
 use operation::{Operation, Output};
 
 use crate::error::contain;
@@ -17,10 +19,15 @@ use crate::{
 /// A store, or the reason why it did not open.
 struct Handle(Result<Store>);
 
-fn open(conninfo: &[u8], settings: &Settings, failure: &mut Failure) -> Box<Handle> {
+fn open(
+    conninfo: &[u8],
+    settings: &Settings,
+    hooks: SharedPtr<Hooks>,
+    failure: &mut Failure,
+) -> Box<Handle> {
     let conninfo =
         text("the connection string", conninfo).map_err(|error| error.with_kind(ErrorKind::Config));
-    let store = contain(|| Store::open(conninfo?, settings.into()));
+    let store = contain(|| Store::open(conninfo?, options::options(settings, &hooks)));
     Box::new(Handle(
         store.inspect_err(|error| *failure = error.clone().into()),
     ))

@@ -3,10 +3,10 @@
 use std::sync::Arc;
 
 use cxx::SharedPtr;
-use parking_lot::Mutex;
 
 use super::ffi::shared::{CheckpointOut, Failure, Reply, Waker};
 use crate::error::contain;
+use crate::sync::Mutex;
 use crate::{Call, Canceller, Checkpoint, Error, ErrorKind, Result};
 
 /// A result in the form that crosses.

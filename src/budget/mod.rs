@@ -62,6 +62,7 @@ impl Store {
             }
         });
         Call::once(&self.pool, Effect::Reads, body)
+            .named("requires_managed_budget", Some(thread_id))
     }
 
     /// Stores what `policy` makes of a thread's journal, or nothing if it fails.
@@ -74,10 +75,11 @@ impl Store {
         change: BudgetChange,
         mut policy: impl FnMut(Journal) -> Result<Decision> + Send + 'static,
     ) -> Call<()> {
+        let thread_id = change.thread_id.clone();
         let body = Transaction::new(&self.pool, change).map(|mut transaction| {
             move |session: &mut Session| transaction.run(session, &mut policy)
         });
-        Call::once(&self.pool, Effect::Writes, body)
+        Call::once(&self.pool, Effect::Writes, body).named("change_budget", Some(&thread_id))
     }
 }
 

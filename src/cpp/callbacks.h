@@ -5,6 +5,9 @@ namespace neograph_pg_bridge {
 
 struct Decision;
 struct JournalOut;
+struct LoginOut;
+struct PasswordIn;
+struct ReportOut;
 
 class Waker {
 public:
@@ -20,6 +23,15 @@ public:
 
     /// Fills in what a budget's journal becomes, or returns false to leave it as it is.
     virtual bool decide(const JournalOut& journal, Decision& decision) const noexcept = 0;
+};
+
+/// The application's callbacks.
+class Hooks {
+public:
+    virtual ~Hooks() = default;
+
+    virtual PasswordIn password(const LoginOut& login) const noexcept = 0;
+    virtual void observe(const ReportOut& report) const noexcept = 0;
 };
 
 }  // namespace neograph_pg_bridge

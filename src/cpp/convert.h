@@ -27,6 +27,11 @@ inline MaybeText maybe(const std::optional<std::string>& text) {
 /// Throws the exception that `failure` stands for, if it is one.
 void check(const Failure& failure);
 
+/// "ok", "cancelled", or the name of the public kind.
+const char* outcome_name(Kind kind);
+
+rust::Box<Handle> open(const std::string& conninfo, const Store::Options& options);
+
 /// The operations whose arguments are records.
 rust::Box<Operation> save(const Handle& handle, const neograph::graph::Checkpoint& checkpoint);
 rust::Box<Operation> publish(const Handle& handle, const BudgetIn& change,

@@ -9,31 +9,32 @@ namespace {
 
 using Error = neograph::graph::PostgresCheckpointError;
 
-Error::Kind public_kind(Kind kind) {
-    switch (kind) {
-        case Kind::InvalidInput:
-            return Error::Kind::InvalidInput;
-        case Kind::Config:
-            return Error::Kind::Config;
-        case Kind::Connection:
-            return Error::Kind::Connection;
-        case Kind::Timeout:
-            return Error::Kind::Timeout;
-        case Kind::OutcomeUnknown:
-            return Error::Kind::OutcomeUnknown;
-        case Kind::Closed:
-            return Error::Kind::Closed;
-        case Kind::Overloaded:
-            return Error::Kind::Overloaded;
-        case Kind::Schema:
-            return Error::Kind::Schema;
-        case Kind::Corrupt:
-            return Error::Kind::Corrupt;
-        case Kind::Database:
-            return Error::Kind::Database;
-        default:
-            return Error::Kind::Internal;
+struct KindRow {
+    Kind crossing;
+    Error::Kind thrown;
+    const char* name;
+};
+
+constexpr KindRow kKinds[] = {
+    {Kind::Internal, Error::Kind::Internal, "internal"},
+    {Kind::InvalidInput, Error::Kind::InvalidInput, "invalid_input"},
+    {Kind::Config, Error::Kind::Config, "config"},
+    {Kind::Connection, Error::Kind::Connection, "connection"},
+    {Kind::Timeout, Error::Kind::Timeout, "timeout"},
+    {Kind::OutcomeUnknown, Error::Kind::OutcomeUnknown, "outcome_unknown"},
+    {Kind::Closed, Error::Kind::Closed, "closed"},
+    {Kind::Overloaded, Error::Kind::Overloaded, "overloaded"},
+    {Kind::Schema, Error::Kind::Schema, "schema"},
+    {Kind::Corrupt, Error::Kind::Corrupt, "corrupt"},
+    {Kind::Database, Error::Kind::Database, "database"},
+};
+
+template <typename Field>
+const KindRow& row_with(Field KindRow::* field, Field value) {
+    for (const KindRow& row : kKinds) {
+        if (row.*field == value) return row;
     }
+    return kKinds[0];
 }
 
 }  // namespace
@@ -41,8 +42,18 @@ Error::Kind public_kind(Kind kind) {
 void check(const Failure& failure) {
     if (failure.kind == Kind::None) return;
     if (failure.kind == Kind::Cancelled) throw asio::system_error(asio::error::operation_aborted);
-    throw Error(public_kind(failure.kind), std::string(failure.message),
+    throw Error(row_with(&KindRow::crossing, failure.kind).thrown, std::string(failure.message),
                 std::string(failure.sqlstate));
 }
 
+const char* outcome_name(Kind kind) {
+    if (kind == Kind::None) return "ok";
+    if (kind == Kind::Cancelled) return "cancelled";
+    return row_with(&KindRow::crossing, kind).name;
+}
+
 }  // namespace neograph_pg_bridge
+
+const char* neograph::graph::PostgresCheckpointError::kind_name() const noexcept {
+    return neograph_pg_bridge::row_with(&neograph_pg_bridge::KindRow::thrown, kind_).name;
+}

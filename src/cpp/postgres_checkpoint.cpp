@@ -7,32 +7,11 @@
 namespace neograph::graph {
 inline namespace pg_v1 {
 
-namespace {
-
-rust::Box<bridge::Handle> open(const std::string& conninfo, const Store::Options& options) {
-    const bridge::Settings settings{
-        .pool_size = options.pool_size,
-        .compact = options.storage == Store::Storage::Compact,
-        .timeout_ms = options.timeout.count(),
-        .cache_bytes = options.cache_bytes,
-        .max_queued_bytes = options.max_queued_bytes,
-    };
-    bridge::Failure failure{};
-    auto handle = bridge::open(bytes(conninfo), settings, failure);
-    if (failure.kind == bridge::Kind::InvalidInput) {
-        throw std::invalid_argument(std::string(failure.message));
-    }
-    bridge::check(failure);
-    return handle;
-}
-
-}  // namespace
-
 Store::PostgresCheckpointStore(const std::string& conninfo, std::size_t pool_size)
     : PostgresCheckpointStore(conninfo, Options{.pool_size = pool_size}) {}
 
 Store::PostgresCheckpointStore(const std::string& conninfo, const Options& options)
-    : impl_(new Impl{open(conninfo, options), options.pool_size, options.check_signals}) {}
+    : impl_(new Impl{bridge::open(conninfo, options), options.pool_size, options.check_signals}) {}
 
 Store::~PostgresCheckpointStore() { close(); }
 

@@ -7,6 +7,42 @@
 namespace neograph_pg_python {
 namespace {
 
+/// A Python callable that any thread may hold, and let go of last.
+std::shared_ptr<py::object> shared(py::object callable) {
+    return {new py::object(std::move(callable)), [](py::object* held) {
+                if (const WithGil gil; gil) delete held;
+            }};
+}
+
+auto password_from(py::object callable) {
+    return [callable = shared(callable)](const Base::Login& login) {
+        const WithGil gil;
+        if (!gil) throw std::runtime_error("the interpreter is exiting");
+        try {
+            return (*callable)(login.host, login.port, login.user).cast<std::string>();
+        } catch (const py::error_already_set& error) {
+            // Without the traceback, whose lines of source could hold a secret.
+            throw std::runtime_error(
+                py::str("{}: {}").format(error.type().attr("__name__"), error.value()));
+        }
+    };
+}
+
+auto observer_from(py::object callable) {
+    return [callable = shared(callable)](const Base::CallReport& call) {
+        const WithGil gil;
+        if (!gil) return;
+        try {
+            (*callable)(call.operation, call.thread_id, call.waiting.count(),
+                        call.on_server.count(), call.bytes, call.outcome);
+        } catch (py::error_already_set& error) {
+            // Ctrl-C can land in the hook when the main thread runs it, and must not be lost.
+            if (error.matches(PyExc_KeyboardInterrupt)) return PyErr_SetInterrupt();
+            error.discard_as_unraisable("neograph_pg's on_call");
+        }
+    };
+}
+
 Base::Options options_of(const py::dict& settings) {
     Base::Options options;
     const auto take = [&]<typename T>(const char* name, T& option) {
@@ -17,6 +53,8 @@ Base::Options options_of(const py::dict& settings) {
     take("max_queued_bytes", options.max_queued_bytes);
     options.storage = static_cast<Base::Storage>(settings["storage"].cast<int>());
     options.timeout = std::chrono::milliseconds(settings["timeout"].cast<std::int64_t>());
+    if (!settings["password"].is_none()) options.password = password_from(settings["password"]);
+    if (!settings["on_call"].is_none()) options.on_call = observer_from(settings["on_call"]);
     options.check_signals = check_signals;
     return options;
 }

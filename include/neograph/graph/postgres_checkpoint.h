@@ -13,6 +13,7 @@
 #include <optional>
 #include <stdexcept>
 #include <string>
+#include <string_view>
 #include <utility>
 #include <vector>
 
@@ -48,6 +49,9 @@ public:
 
     Kind kind() const noexcept { return kind_; }
 
+    /// The kind in lower case, such as "outcome_unknown".
+    const char* kind_name() const noexcept;
+
     /// The server's five-character code, or empty if the server did not report the failure.
     const std::string& sqlstate() const noexcept { return sqlstate_; }
 
@@ -64,6 +68,23 @@ public:
         Compact,     ///< Stores only what each step added. NeoGraph's own store cannot read it.
     };
 
+    /// The connection that `Options::password` is asked about.
+    struct Login {
+        std::string host;
+        std::uint16_t port = 0;
+        std::string user;
+    };
+
+    /// What `Options::on_call` is told. It holds no stored value, and its views end with the call.
+    struct CallReport {
+        std::string_view operation;              ///< The method's name, such as "save".
+        std::string_view thread_id;              ///< Empty if the call named none.
+        std::chrono::microseconds waiting{0};    ///< For a connection.
+        std::chrono::microseconds on_server{0};  ///< With one: locks and the network count.
+        std::uint64_t bytes = 0;
+        std::string_view outcome;  ///< "ok", "cancelled", or an error's `kind_name`.
+    };
+
     struct Options {
         std::size_t pool_size = 8;
         Storage storage = Storage::Compatible;
@@ -73,6 +94,11 @@ public:
         std::size_t cache_bytes = std::size_t{32} << 20;
         /// The cap on the payload of writes that are waiting for a connection.
         std::size_t max_queued_bytes = std::size_t{1} << 30;
+        /// Supplies each new connection's password, as for a token that expires. It runs on threads
+        /// of its own, perhaps several at once. An exception fails that connection.
+        std::function<std::string(const Login&)> password = nullptr;
+        /// Is told of each call as it ends, on any thread. It must not block or call the store.
+        std::function<void(const CallReport&)> on_call = nullptr;
         /// For programs that handle signals on their main thread, as Python does. While that thread
         /// waits for a call it runs this every 50 ms. An exception cancels the call, which throws
         /// it.

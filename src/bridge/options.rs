@@ -1,0 +1,54 @@
+//! A store's options, from C++'s settings and callbacks.
+
+use std::time::Duration;
+
+use cxx::SharedPtr;
+
+use super::convert::millis;
+use super::ffi::shared::{Hooks, Kind, LoginOut, ReportOut, Settings};
+use crate::{Observer, Options, PasswordSource, Storage};
+
+pub(super) fn options(settings: &Settings, hooks: &SharedPtr<Hooks>) -> Options {
+    Options {
+        pool_size: settings.pool_size,
+        storage: if settings.compact {
+            Storage::Compact
+        } else {
+            Storage::Compatible
+        },
+        timeout: millis(settings.timeout_ms),
+        cache_bytes: settings.cache_bytes,
+        max_queued_bytes: settings.max_queued_bytes,
+        password: settings.has_password.then(|| password(hooks.clone())),
+        observer: settings.has_observer.then(|| observer(hooks.clone())),
+        ..Options::default()
+    }
+}
+
+fn password(hooks: SharedPtr<Hooks>) -> PasswordSource {
+    PasswordSource::new(move |login| {
+        let answer = hooks.password(&LoginOut {
+            host: login.host.clone(),
+            port: login.port,
+            user: login.user.clone(),
+        });
+        if answer.failed {
+            return Err(String::from_utf8_lossy(&answer.text).into_owned());
+        }
+        String::from_utf8(answer.text).map_err(|_| "the password is not UTF-8".to_owned())
+    })
+}
+
+fn observer(hooks: SharedPtr<Hooks>) -> Observer {
+    let micros = |time: Duration| time.as_micros().try_into().unwrap_or(u64::MAX);
+    Observer::new(move |report| {
+        hooks.observe(&ReportOut {
+            operation: report.operation,
+            thread_id: report.thread_id.unwrap_or_default(),
+            waiting_micros: micros(report.waiting),
+            on_server_micros: micros(report.on_server),
+            bytes: report.bytes,
+            outcome: report.error.map_or(Kind::None, Into::into),
+        });
+    })
+}

@@ -1,0 +1,71 @@
+// Opening the Rust store with the application's options and callbacks.
+#include "convert.h"
+
+#include <algorithm>
+
+namespace neograph_pg_bridge {
+namespace {
+
+PasswordIn answer(bool failed, std::string_view text) {
+    PasswordIn out{.failed = failed, .text = {}};
+    std::copy(text.begin(), text.end(), std::back_inserter(out.text));
+    return out;
+}
+
+class Callbacks final : public Hooks {
+public:
+    explicit Callbacks(const Store::Options& options)
+        : password_(options.password), on_call_(options.on_call) {}
+
+    PasswordIn password(const LoginOut& login) const noexcept override {
+        try {
+            return answer(
+                false, password_({std::string(login.host), login.port, std::string(login.user)}));
+        } catch (const std::exception& error) {
+            return answer(true, error.what());
+        } catch (...) {
+            return answer(true, "it threw something that is not a std::exception");
+        }
+    }
+
+    void observe(const ReportOut& report) const noexcept override {
+        try {
+            on_call_({
+                .operation = {report.operation.data(), report.operation.size()},
+                .thread_id = {report.thread_id.data(), report.thread_id.size()},
+                .waiting = std::chrono::microseconds(report.waiting_micros),
+                .on_server = std::chrono::microseconds(report.on_server_micros),
+                .bytes = report.bytes,
+                .outcome = outcome_name(report.outcome),
+            });
+        } catch (...) {
+            // Monitoring must not fail a call.
+        }
+    }
+
+private:
+    const decltype(Store::Options::password) password_;
+    const decltype(Store::Options::on_call) on_call_;
+};
+
+}  // namespace
+
+rust::Box<Handle> open(const std::string& conninfo, const Store::Options& options) {
+    const Settings settings{
+        .pool_size = options.pool_size,
+        .compact = options.storage == Store::Storage::Compact,
+        .timeout_ms = options.timeout.count(),
+        .cache_bytes = options.cache_bytes,
+        .max_queued_bytes = options.max_queued_bytes,
+        .has_password = bool(options.password),
+        .has_observer = bool(options.on_call),
+    };
+    Failure failure{};
+    auto handle = open(bytes(conninfo), settings, std::make_shared<Callbacks>(options), failure);
+    if (failure.kind == Kind::InvalidInput)
+        throw std::invalid_argument(std::string(failure.message));
+    check(failure);
+    return handle;
+}
+
+}  // namespace neograph_pg_bridge
