@@ -11,8 +11,10 @@ use std::time::{Duration, Instant};
 /// The statements over which a policy is measured.
 const ROUND: u32 = 24;
 
-/// The most rounds between trials. A bad policy about doubles a round's time, so trials cost a
-/// steady load less than one part in this many.
+/// A rival has to win by one part in this many, and its trial ends once it has lost by as much.
+const MARGIN: u32 = 8;
+
+/// The most rounds between trials.
 const LONGEST_REST: u32 = 64;
 
 /// A statement that has run for this many times the usual may be blocked, and holds no one back.
@@ -26,7 +28,7 @@ enum Policy {
     Together,
 }
 
-#[derive(Default)]
+#[derive(Clone, Copy, Default)]
 struct Round {
     statements: u32,
     writes: u32,
@@ -34,15 +36,36 @@ struct Round {
     latency: Duration,
 }
 
+impl Round {
+    fn mean(self) -> Duration {
+        self.latency / self.writes
+    }
+
+    fn beats(self, other: Self) -> bool {
+        self.mean() + self.mean() / MARGIN < other.mean()
+    }
+}
+
+/// A rival has to beat both the round before its own and the round after, or a server that is
+/// warming up would make any rival look good.
+#[derive(Clone, Copy)]
+enum Stage {
+    /// This many more rounds pass before the one that a trial is compared with.
+    Resting(u32),
+    Trying {
+        before: Round,
+    },
+    Confirming {
+        trial: Round,
+    },
+}
+
 pub(super) struct Pace {
     /// The first is in force between trials, and the second is the next to be tried.
     policies: Vec<Policy>,
-    /// During a trial, the mean latency that it has to beat.
-    to_beat: Option<Duration>,
+    stage: Stage,
     /// Trials lost since one was won.
     losses: u32,
-    /// Rounds until the next trial.
-    rest: u32,
     round: Round,
     /// Writes that were queued before this have waited under another policy.
     changed: Option<Instant>,
@@ -59,9 +82,8 @@ impl Pace {
         let lanes = [pool_size].into_iter().chain(fewer).map(Policy::Lanes);
         Self {
             policies: lanes.chain([Policy::Together]).collect(),
-            to_beat: None,
+            stage: Stage::Resting(0),
             losses: 0,
-            rest: 0,
             round: Round::default(),
             changed: None,
             // Any start will do: a round moves it seventeenfold.
@@ -71,7 +93,7 @@ impl Pace {
     }
 
     fn policy(&self) -> Policy {
-        self.policies[usize::from(self.to_beat.is_some())]
+        self.policies[usize::from(matches!(self.stage, Stage::Trying { .. }))]
     }
 
     /// Until when the `waiting` writes are held, given when the statements in flight started.
@@ -123,35 +145,40 @@ impl Pace {
         self.round.statements += 1;
         self.round.writes += writes as u32;
         self.round.latency += sum;
-        if self.round.statements == ROUND {
-            let round = std::mem::take(&mut self.round);
-            self.end_round(round.latency / round.writes, ran.end);
+        let is_lost = matches!(self.stage, Stage::Trying { before }
+            if self.round.latency > before.mean() * self.round.writes + before.latency / MARGIN);
+        if is_lost || self.round.statements == ROUND {
+            self.end_round(ran.end);
         }
     }
 
-    fn end_round(&mut self, latency: Duration, now: Instant) {
-        let before = self.policy();
-        match self.to_beat.take() {
-            None if self.rest > 0 => self.rest -= 1,
-            None => self.to_beat = Some(latency),
-            Some(to_beat) => {
-                self.losses += 1;
-                if latency < to_beat {
-                    self.policies.swap(0, 1);
-                    self.losses = 0;
-                }
-                self.policies[1..].rotate_left(1);
-                // Each rival gets a prompt trial, which also undoes a win that was luck.
-                let rivals = self.policies.len() as u32 - 1;
-                self.rest = match self.losses.checked_sub(rivals) {
-                    Some(more) => 4u32.saturating_pow(more + 1).min(LONGEST_REST),
-                    None => 0,
-                };
-            }
-        }
-        if self.policy() != before {
+    fn end_round(&mut self, now: Instant) {
+        let (policy, round) = (self.policy(), std::mem::take(&mut self.round));
+        self.stage = match self.stage {
+            Stage::Resting(0) => Stage::Trying { before: round },
+            Stage::Resting(rounds) => Stage::Resting(rounds - 1),
+            Stage::Trying { before } if round.beats(before) => Stage::Confirming { trial: round },
+            Stage::Trying { .. } => self.end_trial(false),
+            Stage::Confirming { trial } => self.end_trial(trial.beats(round)),
+        };
+        if self.policy() != policy {
             self.changed = Some(now);
         }
+    }
+
+    fn end_trial(&mut self, won: bool) -> Stage {
+        self.losses = self.losses.saturating_add(1);
+        if won {
+            self.policies.swap(0, 1);
+            self.losses = 0;
+        }
+        self.policies[1..].rotate_left(1);
+        // After a change each rival gets a prompt trial, which also undoes a win that was luck.
+        let rivals = self.policies.len() as u32 - 1;
+        Stage::Resting(match self.losses.checked_sub(rivals) {
+            Some(more) => 4u32.saturating_pow(more + 1).min(LONGEST_REST),
+            None => 0,
+        })
     }
 }
 
