@@ -34,6 +34,11 @@ pub enum ErrorKind {
     Corrupt,
     /// The server refused the statement. Nothing was stored.
     Database,
+    /// A claim on the thread forbids it. Nothing was stored.
+    Conflict,
+    /// A row is encrypted with a key that was not given, or is plain where only encrypted rows are
+    /// accepted.
+    Key,
     /// A bug in this library.
     Internal,
 }

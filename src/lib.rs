@@ -34,6 +34,7 @@ mod fork;
 mod format;
 mod hints;
 mod hooks;
+mod lineage;
 mod options;
 mod pool;
 mod stats;
@@ -42,19 +43,19 @@ mod sync;
 mod types;
 
 pub use admin::{
-    Converted, Damage, ExpireOptions, HistoryEntry, HistoryQuery, PruneOptions, Removed, Status,
-    ThreadInfo, ThreadQuery, Verified,
+    Converted, Damage, DeleteOptions, ExpireOptions, Fate, HistoryEntry, HistoryQuery, KeyUse,
+    PruneOptions, Reason, Removed, Status, ThreadInfo, ThreadQuery, Verified,
 };
 pub use budget::{BudgetChange, Decision, Journal};
 pub use connect::{ServerInfo, probe, probe_with_env};
-pub use db::load::Checkpoints;
+pub use db::checkpoints::Checkpoints;
 pub use db::migrate::migration_sql;
 pub use db::scripts::FORMAT_VERSION;
 pub use error::{Error, ErrorKind, Result};
-pub use format::Json;
 pub use format::limits::{MAX_CALL_BYTES, MAX_DEPTH, MAX_KEY_BYTES, MAX_VALUE_BYTES};
+pub use format::{Json, Key};
 pub use hooks::{CallReport, Login, Observer, PasswordSource};
-pub use options::{Access, Options, Storage};
+pub use options::{Access, Durability, Options, Storage};
 pub use pool::{Call, Canceller};
 pub use stats::Stats;
 pub use store::Store;

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use crate::{Error, Observer, PasswordSource, Result};
+use crate::{Error, Key, Observer, PasswordSource, Result};
 
 /// Far above any server's `max_connections`, and low enough that the threads can be started.
 const MAX_POOL_SIZE: usize = 4096;
@@ -10,7 +10,7 @@ const MAX_POOL_SIZE: usize = 4096;
 /// A year: longer than any call, and short enough to add to an `Instant`.
 const MAX_TIMEOUT: Duration = Duration::from_secs(365 * 24 * 3600);
 
-/// How saved values are laid out. A store in either mode reads both.
+/// How saved values are laid out. A store reads every kind that it has the keys for.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum Storage {
     /// Also fills the JSONB values that NeoGraph's own store reads.
@@ -18,6 +18,19 @@ pub enum Storage {
     Compatible,
     /// Stores only what each step added. NeoGraph's own store throws on such a checkpoint.
     Compact,
+    /// Compact, and encrypted. A store that has [`Options::keys`] always saves this way.
+    Encrypted,
+}
+
+/// Which writes wait for the server's disk.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Durability {
+    /// All of them.
+    #[default]
+    Everything,
+    /// All but pending writes and their clearing. After a crash of the server, a node that had
+    /// finished may run again.
+    Checkpoints,
 }
 
 /// What a store may do to its database.
@@ -37,6 +50,12 @@ pub struct Options {
     pub pool_size: usize,
     /// How saved values are laid out.
     pub storage: Storage,
+    /// Which writes wait for the server's disk.
+    pub durability: Durability,
+    /// The first encrypts all that is saved, and any decrypts.
+    pub keys: Vec<Key>,
+    /// Lets a store that has keys read rows that are not encrypted, during a change-over.
+    pub accept_plain: bool,
     /// What the store may do to its database.
     pub access: Access,
     /// The longest that a call may take, from queueing to its retry. Maintenance calls get this
@@ -57,6 +76,9 @@ impl Default for Options {
         Self {
             pool_size: 8,
             storage: Storage::default(),
+            durability: Durability::default(),
+            keys: Vec::new(),
+            accept_plain: false,
             access: Access::default(),
             timeout: Duration::from_secs(30),
             cache_bytes: 32 << 20,
@@ -73,6 +95,9 @@ impl Options {
             return Err(Error::invalid(format!(
                 "pool_size must be between 1 and {MAX_POOL_SIZE}"
             )));
+        }
+        if self.storage == Storage::Encrypted && self.keys.is_empty() {
+            return Err(Error::invalid("encrypted storage needs at least one key"));
         }
         if self.timeout.is_zero() || self.timeout > MAX_TIMEOUT {
             return Err(Error::invalid(

@@ -2,17 +2,15 @@
 
 use std::sync::Arc;
 
-use postgres::types::Type;
-
-use crate::db::batch::Write;
-use crate::db::load::{self, Checkpoints};
+use crate::db::batch::{Change, Write};
+use crate::db::family::Delete;
+use crate::db::load::{self, Pick};
 use crate::db::pending::{Put, Step};
-use crate::db::queries::Query;
 use crate::db::save::Save;
 use crate::db::{Session, migrate};
 use crate::format::limits::check_name;
 use crate::pool::{Effect, Pool};
-use crate::{Call, Checkpoint, Error, Options, PendingWrite, Result, Stats};
+use crate::{Call, Checkpoint, Checkpoints, Error, Options, PendingWrite, Result, Stats};
 
 /// Checkpoints in one PostgreSQL schema. It can be shared between threads.
 ///
@@ -33,50 +31,60 @@ impl Store {
         Pool::open(conninfo, options).map(|pool| Self { pool })
     }
 
+    fn write(&self, change: Result<Change>) -> Call<()> {
+        Call::write(
+            &self.pool,
+            change.map(|it| Write::new(it, &self.pool.shared)),
+        )
+    }
+
+    fn read<T: Send + 'static>(
+        &self,
+        body: Result<impl FnMut(&mut Session) -> Result<T> + Send + 'static>,
+    ) -> Call<T> {
+        Call::once(&self.pool, Effect::Reads, body)
+    }
+
     /// Stores a checkpoint as its thread's latest.
     pub fn save(&self, checkpoint: Checkpoint) -> Call<()> {
-        let hints = self.pool.hints.get(&checkpoint.thread_id);
-        let thread_id = checkpoint.thread_id.clone();
-        let save = Save::new(checkpoint, self.pool.options.storage, &hints);
-        Call::write(&self.pool, save.map(|save| Write::Save(Box::new(save))))
-            .named("save", Some(&thread_id))
+        self.save_as(checkpoint, false)
+    }
+
+    /// Like [`save`](Self::save), and records that the thread has a managed budget.
+    pub fn save_obliged(&self, checkpoint: Checkpoint) -> Call<()> {
+        self.save_as(checkpoint, true)
+    }
+
+    fn save_as(&self, checkpoint: Checkpoint, obliged: bool) -> Call<()> {
+        let (thread_id, shared) = (checkpoint.thread_id.clone(), &self.pool.shared);
+        let change = Save::new(checkpoint, shared.storage, shared).map(|mut save| {
+            save.obliged = obliged;
+            Change::Save(Box::new(save))
+        });
+        self.write(change).named("save", Some(&thread_id))
     }
 
     /// The checkpoint that was saved last on a thread.
     pub fn load_latest(&self, thread_id: &str) -> Call<Option<Checkpoint>> {
-        self.load(Query::Latest, owned("thread id", thread_id))
-            .named("load_latest", Some(thread_id))
+        let body = owned("thread id", thread_id)
+            .map(|thread_id| move |it: &mut Session| load::one(it, Pick::Last(&thread_id, 1)));
+        self.read(body).named("load_latest", Some(thread_id))
     }
 
     /// The checkpoint with this id, in any thread.
     pub fn load_by_id(&self, id: &str) -> Call<Option<Checkpoint>> {
-        self.load(Query::ById, owned("checkpoint id", id))
-            .named("load_by_id", None)
+        let body = owned("checkpoint id", id)
+            .map(|id| move |it: &mut Session| load::one(it, Pick::Anywhere(&id)));
+        self.read(body).named("load_by_id", None)
     }
 
     /// The checkpoint with this id in this thread.
     pub fn load_in_thread(&self, thread_id: &str, id: &str) -> Call<Option<Checkpoint>> {
-        let key = owned("thread id", thread_id)
-            .and_then(|thread_id| Ok((thread_id, vec![owned("checkpoint id", id)?])));
-        let body = key.map(|(thread_id, ids)| {
-            move |session: &mut Session| load::group(session, &thread_id, &ids)?.next().transpose()
+        let body = owned("thread id", thread_id).and_then(|thread_id| {
+            let id = owned("checkpoint id", id)?;
+            Ok(move |it: &mut Session| load::one(it, Pick::InThread(&thread_id, &id)))
         });
-        Call::once(&self.pool, Effect::Reads, body).named("load_in_thread", Some(thread_id))
-    }
-
-    fn load(&self, query: Query, key: Result<String>) -> Call<Option<Checkpoint>> {
-        let pool = Arc::clone(&self.pool);
-        let body = key.map(|key| {
-            move |session: &mut Session| {
-                let rows = query.run(session, &[(&key, Type::TEXT)])?;
-                let loaded = Checkpoints::new(rows).next_with_hints().transpose()?;
-                Ok(loaded.map(|(checkpoint, hints)| {
-                    pool.hints.put(&checkpoint.thread_id, hints);
-                    checkpoint
-                }))
-            }
-        });
-        Call::once(&self.pool, Effect::Reads, body)
+        self.read(body).named("load_in_thread", Some(thread_id))
     }
 
     /// Up to `limit` of a thread's checkpoints, last saved first.
@@ -87,28 +95,22 @@ impl Store {
                     "the limit is {limit}, and must not be negative"
                 )));
             }
-            Ok(move |session: &mut Session| {
-                let rows =
-                    Query::List.run(session, &[(&thread_id, Type::TEXT), (&limit, Type::INT8)])?;
-                Ok(Checkpoints::new(rows))
-            })
+            Ok(move |it: &mut Session| load::load(it, Pick::Last(&thread_id, limit)))
         });
-        Call::once(&self.pool, Effect::Reads, body).named("list", Some(thread_id))
+        self.read(body).named("list", Some(thread_id))
     }
 
-    /// Erases a thread's checkpoints, values and pending writes.
+    /// Erases the checkpoints, values and pending writes of a thread and of its subgraphs' threads
+    /// at every depth. Whoever holds a claim on it loses that.
     pub fn delete_thread(&self, thread_id: &str) -> Call<()> {
-        Call::write(
-            &self.pool,
-            owned("thread id", thread_id).map(Write::DeleteThread),
-        )
-        .named("delete_thread", Some(thread_id))
+        let change = owned("thread id", thread_id).map(|id| Change::Delete(Delete::new(id)));
+        self.write(change).named("delete_thread", Some(thread_id))
     }
 
     /// Adds a node's output to the step that follows the checkpoint `parent_id`.
     pub fn put_writes(&self, thread_id: &str, parent_id: &str, write: PendingWrite) -> Call<()> {
-        let put = Step::new(thread_id, parent_id).and_then(|step| Put::new(step, write));
-        Call::write(&self.pool, put.map(|put| Write::Put(Box::new(put))))
+        let put = Put::new(thread_id, parent_id, write, &self.pool.shared);
+        self.write(put.map(|put| Change::Put(Box::new(put))))
             .named("put_writes", Some(thread_id))
     }
 
@@ -116,16 +118,13 @@ impl Store {
     pub fn get_writes(&self, thread_id: &str, parent_id: &str) -> Call<Vec<PendingWrite>> {
         let step = Step::new(thread_id, parent_id);
         let body = step.map(|step| move |session: &mut Session| step.writes(session));
-        Call::once(&self.pool, Effect::Reads, body).named("get_writes", Some(thread_id))
+        self.read(body).named("get_writes", Some(thread_id))
     }
 
     /// Erases that step's pending writes.
     pub fn clear_writes(&self, thread_id: &str, parent_id: &str) -> Call<()> {
-        Call::write(
-            &self.pool,
-            Step::new(thread_id, parent_id).map(Write::Clear),
-        )
-        .named("clear_writes", Some(thread_id))
+        self.write(Step::new(thread_id, parent_id).map(Change::Clear))
+            .named("clear_writes", Some(thread_id))
     }
 
     /// The number of value rows, over all threads.
@@ -134,7 +133,7 @@ impl Store {
             let row = session.query_one("SELECT count(*) FROM neograph_checkpoint_blobs", &[])?;
             Ok(row.get::<_, i64>(0).cast_unsigned())
         };
-        Call::once(&self.pool, Effect::Reads, Ok(count)).named("blob_count", None)
+        self.read(Ok(count)).named("blob_count", None)
     }
 
     /// Erases every thread by dropping the three tables, then creates them again.

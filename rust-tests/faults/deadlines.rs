@@ -145,6 +145,7 @@ fn a_transaction_that_is_cut_off_does_not_keep_its_thread_s_lock() {
     let store = Store::open(proxy.url(), options).unwrap();
     let lock = Lock::take(&database, "LOCK neograph_checkpoints IN SHARE MODE");
     let options = PruneOptions {
+        prefix: String::new(),
         keep_last: 1,
         thread_id: Some("t".to_owned()),
         dry_run: false,

@@ -39,6 +39,7 @@ fn reads_and_writes_reach_the_primary() {
         assert_eq!(reader.threads(query).wait().unwrap().len(), 2);
     }
     let options = PruneOptions {
+        prefix: String::new(),
         keep_last: 1,
         thread_id: None,
         dry_run: false,

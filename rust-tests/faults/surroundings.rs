@@ -158,6 +158,7 @@ fn a_default_of_asynchronous_commit_is_overridden_for_every_write() {
     check_every_write(&store);
     store.convert(Storage::Compact, drop).wait().unwrap();
     let options = PruneOptions {
+        prefix: String::new(),
         keep_last: 1,
         thread_id: None,
         dry_run: false,

@@ -118,6 +118,7 @@ fn act(random: &mut Rng, store: &Store, thread_id: &str, thread: &mut Thread, id
         93..97 => {
             let keep_last = random.usize(1..8);
             let options = PruneOptions {
+                prefix: String::new(),
                 keep_last,
                 thread_id: Some(thread_id.into()),
                 dry_run: false,

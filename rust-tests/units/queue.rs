@@ -3,7 +3,9 @@
 use std::ops::ControlFlow;
 
 use super::*;
-use crate::db::batch::Write;
+use crate::Options;
+use crate::db::Shared;
+use crate::db::batch::{Change, Write};
 use crate::db::pending::Step;
 use crate::pool::Effect;
 
@@ -13,7 +15,10 @@ const TIMEOUT: Duration = Duration::from_secs(10);
 fn push(queue: &mut Queue, thread_id: &str, now: Instant) -> u64 {
     let work = match thread_id {
         "" => Work::Task(Effect::Reads, Box::new(|_| Ok(ControlFlow::Break(())))),
-        _ => Work::Write(Write::Clear(Step::new(thread_id, "parent").unwrap())),
+        _ => Work::Write(Write::new(
+            Change::Clear(Step::new(thread_id, "parent").unwrap()),
+            &Shared::new(&Options::default()),
+        )),
     };
     let caller = Caller::new(Box::new(drop), None);
     queue.push(Job::new(caller, work, now, now + TIMEOUT))

@@ -1,99 +1,306 @@
-//! Rewriting checkpoints into the other kind of storage, by saving each again in its place.
+//! Rewriting checkpoints into another storage, by saving each again in its place.
 
-use std::collections::{BTreeMap, HashSet};
 use std::ops::ControlFlow::{self, Continue};
+use std::sync::Arc;
 
 use postgres::types::Type;
 use serde::Serialize;
 
-use super::groups::{Groups, load_threads};
+use super::groups::{self, Groups};
+use super::pending::{self, Numbered};
+use super::sweep::{self, Sweep};
+use super::verify::Damage;
 use super::walk::{Chore, Threads, Walk};
-use super::{locked, sweep};
-use crate::db::Session;
-use crate::db::batch::{self, Applied, Write};
-use crate::db::load;
+use crate::db::batch::{self, Change, Write};
+use crate::db::checkpoints::in_checkpoint;
+use crate::db::locks::locked;
 use crate::db::save::Save;
+use crate::db::{Session, Shared, load, tables};
 use crate::format::filing::COMPACT_MARK;
-use crate::format::foreign::ENVELOPE;
-use crate::hints::Hints;
+use crate::format::pending::Row;
+use crate::format::seal::{self, Keys};
 use crate::pool::Effect;
-use crate::{Call, Checkpoints, Result, Storage, Store};
+use crate::{Call, Checkpoints, Error, ErrorKind, Result, Storage, Store};
+
+/// A transaction ends once it has saved this much JSON.
+const STEP_BYTES: usize = 32 << 20;
 
 /// What `convert` did.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize)]
 pub struct Converted {
     /// Checkpoints rewritten.
     pub checkpoints: u64,
-    /// Checkpoints left as they were: damaged, past a limit, or holding state that only NeoGraph
-    /// 0.16 can write back.
+    /// Checkpoints and pending writes left as they were: damaged, or more than the other storage
+    /// can hold.
     pub skipped: u64,
 }
 
 impl Store {
-    /// Rewrites every checkpoint that is in the other kind of storage, and deletes the rows that
-    /// this frees. `progress` is told how many checkpoints each batch looked at.
+    /// Rewrites every checkpoint that is in another storage or in format 1, or encrypted with
+    /// another key than the first, and deletes the rows that this frees. `progress` is told how
+    /// many checkpoints each batch looked at.
     pub fn convert(
         &self,
         to: Storage,
-        progress: impl FnMut(u64) + Send + 'static,
+        mut progress: impl FnMut(u64) + Send + 'static,
     ) -> Call<Converted> {
-        let negation = if to == Storage::Compact { "NOT" } else { "" };
-        let convert = Convert {
-            to,
-            due: format!("{negation} starts_with(interrupt_phase, '{COMPACT_MARK}')"),
-            progress,
-            converted: Converted::default(),
-        };
-        let mut walk = Walk::new(Threads::all(), convert);
-        let step = move |session: &mut Session| {
-            Ok(walk.step(session)?.map_break(|()| walk.chore.converted))
-        };
-        Call::steps(&self.pool, Effect::Writes, Ok(step))
+        self.convert_each(to, move |count, _| progress(count))
+    }
+
+    /// Like [`convert`](Self::convert), but also tells `report` of each that it skips.
+    pub fn convert_each(
+        &self,
+        to: Storage,
+        report: impl FnMut(u64, Vec<Damage>) + Send + 'static,
+    ) -> Call<Converted> {
+        let step = Target::new(to, &self.pool.shared).map(|target| {
+            let converted = Converted::default();
+            let convert = Convert {
+                target,
+                report,
+                converted,
+            };
+            let mut walk = Walk::new(Threads::families(""), convert);
+            move |session: &mut Session| {
+                Ok(walk.step(session)?.map_break(|()| walk.chore.converted))
+            }
+        });
+        Call::steps(&self.pool, Effect::Writes, step).named("convert", None)
     }
 }
 
-struct Convert<F> {
-    to: Storage,
-    /// The condition on a checkpoint that is in the other storage.
+struct Target {
+    storage: Storage,
+    shared: Arc<Shared>,
+    /// Reading plain rows is what a conversion is for.
+    keys: Keys,
+    /// The condition on a checkpoint `c` that is not yet as it should be.
     due: String,
-    progress: F,
+}
+
+/// What one transaction did.
+#[derive(Default)]
+struct Done {
+    checkpoints: u64,
+    /// Those, and the checkpoints that were skipped.
+    looked_at: usize,
+    /// Those that were loaded and not reached.
+    left: usize,
+    skipped: Vec<Damage>,
+}
+
+impl Done {
+    /// Passes over what is wrong with one row. A missing key is wrong with the call.
+    fn keep<T>(&mut self, thread_id: &str, id: &str, result: Result<T>) -> Result<Option<T>> {
+        match result {
+            Err(error) if matches!(error.kind(), ErrorKind::Corrupt | ErrorKind::InvalidInput) => {
+                self.skipped.push(Damage::new(thread_id, id, &error));
+                Ok(None)
+            }
+            result => result.map(Some),
+        }
+    }
+}
+
+impl Target {
+    fn new(storage: Storage, shared: &Arc<Shared>) -> Result<Self> {
+        let due = match (storage, shared.key_for(storage)) {
+            // Rows that NeoGraph's own stores wrote have no shape, and are as they should be.
+            (Storage::Compatible, _) => "(strpos(c.interrupt_phase, ':') > 0
+                OR c.ngpg_shape IS NOT NULL AND c.ngpg_digest IS NULL)"
+                .to_owned(),
+            (Storage::Compact, _) => {
+                format!("NOT starts_with(c.interrupt_phase, '{COMPACT_MARK}')")
+            }
+            (Storage::Encrypted, Some(key)) => format!(
+                "encode(substr(c.ngpg_sealed, 2, 4), 'hex') IS DISTINCT FROM '{}'",
+                key.id()
+            ),
+            (Storage::Encrypted, None) => {
+                return Err(Error::new(ErrorKind::Key, "encrypting needs a key"));
+            }
+        };
+        let keys = Keys {
+            accept_plain: true,
+            ..shared.keys.clone()
+        };
+        Ok(Self {
+            storage,
+            shared: Arc::clone(shared),
+            keys,
+            due,
+        })
+    }
+
+    /// Saves each thread's checkpoints, oldest first, until a step's worth is done. One statement
+    /// takes the next of every thread.
+    fn save(&self, session: &mut Session, mut threads: Vec<(&str, Checkpoints)>) -> Result<Done> {
+        let (mut done, mut bytes) = (Done::default(), 0);
+        (threads.iter_mut()).for_each(|(_, loaded)| loaded.keys = self.keys.clone());
+        loop {
+            done.left = threads.iter().map(|(_, loaded)| loaded.len()).sum();
+            if done.left == 0 || bytes >= STEP_BYTES {
+                return Ok(done);
+            }
+            let mut round = Vec::new();
+            for (thread_id, loaded) in &mut threads {
+                let id = loaded
+                    .next_id()
+                    .filter(|_| bytes < STEP_BYTES)
+                    .map(str::to_owned);
+                let Some((id, next)) = id.and_then(|id| Some((id, loaded.next()?))) else {
+                    continue;
+                };
+                done.looked_at += 1;
+                let save = next.and_then(|checkpoint| {
+                    let save = Save::new(checkpoint, self.storage, &self.shared);
+                    save.map_err(|error| in_checkpoint(error, thread_id, &id))
+                });
+                if let Some(mut save) = done.keep(thread_id, &id, save)? {
+                    save.keeps_place = true;
+                    let write = Write::new(Change::Save(Box::new(save)), &self.shared);
+                    bytes += write.bytes();
+                    round.push(write);
+                }
+            }
+            done.checkpoints += round.len() as u64;
+            batch::apply_all(session, round)?;
+        }
+    }
+
+    /// Pending writes differ only in whether they are encrypted, and with which key.
+    fn rewrite(&self, session: &mut Session, writes: Vec<Numbered>, done: &mut Done) -> Result<()> {
+        let key = self.shared.key_for(self.storage);
+        for Numbered { row, seq } in writes {
+            if row.sealed.as_deref().and_then(seal::key_of) == key.map(|key| key.raw_id()) {
+                continue;
+            }
+            let (thread_id, parent_id) = (row.thread_id.clone(), row.parent_id.clone());
+            let new = row
+                .open(&self.keys)
+                .and_then(|it| Row::new(&thread_id, &parent_id, it, key));
+            if let Some(new) = done.keep(&thread_id, &parent_id, new)? {
+                pending::rewrite(session, &new, seq)?;
+            }
+        }
+        Ok(())
+    }
+
+    /// A budget's settled effects hold the model's replies, which nothing reads again.
+    fn blank_effects(&self, session: &mut Session, thread_ids: &[String]) -> Result<()> {
+        if self.storage == Storage::Encrypted {
+            let sql = "UPDATE neograph_checkpoint_managed_budget_effects
+                SET effect_json = effect_json || '{\"outcome\":{}}'
+                WHERE thread_id = ANY ($1) AND effect_json ->> 'state' <> 'pending'
+                    AND effect_json -> 'outcome' <> '{}'";
+            session.query(sql, &[(&thread_ids, Type::TEXT_ARRAY)])?;
+        }
+        Ok(())
+    }
+}
+
+/// Keeps the order of old rows that tie, and holds off users' SQL, which takes no thread's lock.
+fn hold(
+    session: &mut Session,
+    thread_ids: &[String],
+    condition: &str,
+    ids: Option<&[String]>,
+) -> Result<()> {
+    let latest = "SELECT checkpoint_id, save_seq IS NULL FROM neograph_checkpoints
+        WHERE thread_id = asked.thread_id ORDER BY {newest_first} LIMIT 1";
+    for (thread_id, rows) in
+        thread_ids
+            .iter()
+            .zip(tables::read_each(session, thread_ids, latest, &[])?)
+    {
+        // Among rows without a number their order in the table decides, which rewriting changes.
+        for row in rows.iter().filter(|row| row.get(1)) {
+            let sql = "UPDATE neograph_checkpoints SET save_seq = 0
+                WHERE thread_id = $1 AND checkpoint_id = $2";
+            session.query(
+                sql,
+                &[
+                    (thread_id, Type::TEXT),
+                    (&row.get::<_, &str>(0), Type::TEXT),
+                ],
+            )?;
+        }
+    }
+    let sql = format!(
+        "SELECT FROM neograph_checkpoints AS c WHERE c.thread_id = asked.thread_id
+            AND ($2 IS NULL OR c.checkpoint_id = ANY ($2)) AND {condition} FOR UPDATE"
+    );
+    tables::read_each(session, thread_ids, &sql, &[(&ids, Type::TEXT_ARRAY)]).map(drop)
+}
+
+struct Convert<F> {
+    target: Target,
+    report: F,
     converted: Converted,
 }
 
 #[derive(Default)]
 struct Cursor {
     groups: Groups,
-    hints: Hints,
+    after_write: Option<pending::Place>,
+    /// Once the checkpoints and the pending writes are done.
+    sweep: Option<Sweep>,
 }
 
-/// The checkpoints that one transaction has locked.
-#[derive(Default)]
-struct Due {
-    count: u64,
-    /// By thread, the ids of those that this store can write back in full.
-    possible: BTreeMap<String, HashSet<String>>,
-}
+impl<F: FnMut(u64, Vec<Damage>)> Convert<F> {
+    fn record(&mut self, done: Done) {
+        self.converted.checkpoints += done.checkpoints;
+        self.converted.skipped += done.skipped.len() as u64;
+        (self.report)(done.looked_at as u64, done.skipped);
+    }
 
-/// What one transaction saved.
-#[derive(Default)]
-struct Saved {
-    checkpoints: u64,
-    bytes: usize,
+    fn next_writes(
+        &mut self,
+        session: &mut Session,
+        thread_id: &str,
+        cursor: &mut Cursor,
+    ) -> Result<()> {
+        let (thread_ids, mut done) = ([thread_id.to_owned()], Done::default());
+        let end = locked(session, &thread_ids, true, |session| {
+            let page = pending::page(session, thread_id, cursor.after_write.as_ref())?;
+            let end = page.last().map(Numbered::place);
+            match end {
+                Some(_) => self.target.rewrite(session, page, &mut done)?,
+                None => self.target.blank_effects(session, &thread_ids)?,
+            }
+            Ok(end)
+        })?;
+        cursor.sweep = end.is_none().then(Sweep::default);
+        cursor.after_write = end;
+        self.record(done);
+        Ok(())
+    }
 }
 
 /// A thread's locks are held from the load to the save, so nothing newer is overwritten.
-impl<F: FnMut(u64)> Chore for Convert<F> {
+impl<F: FnMut(u64, Vec<Damage>)> Chore for Convert<F> {
     type Cursor = Cursor;
 
     fn short(&mut self, session: &mut Session, thread_ids: &[String]) -> Result<()> {
-        let (due, saved) = locked(session, thread_ids, false, |session| {
-            let due = self.lock_rows(session, thread_ids, None)?;
-            let loaded = load_threads(session, &Vec::from_iter(due.possible.keys().cloned()))?;
-            let mut hints = vec![Hints::new(); loaded.len()];
-            let saved = self.save(session, &due, loaded, &mut hints)?;
-            sweep::whole(session, thread_ids).map(|()| (due, saved))
+        let target = &self.target;
+        let done = locked(session, thread_ids, false, |session| {
+            hold(session, thread_ids, &target.due, None)?;
+            let loaded = load::fetch(session, thread_ids, &target.due, &[])?;
+            let loaded = loaded.into_iter().map(Checkpoints::oldest_first);
+            let threads = thread_ids.iter().map(String::as_str).zip(loaded).collect();
+            let mut done = target.save(session, threads)?;
+            if done.left > 0 {
+                return Err(Error::new(
+                    ErrorKind::Overloaded,
+                    "small rows make large states",
+                ));
+            }
+            let writes = pending::all(session, thread_ids)?;
+            target.rewrite(session, writes, &mut done)?;
+            target.blank_effects(session, thread_ids)?;
+            sweep::whole(session, thread_ids).map(|()| done)
         })?;
-        self.record(&due, &saved);
+        self.record(done);
         Ok(())
     }
 
@@ -103,115 +310,59 @@ impl<F: FnMut(u64)> Chore for Convert<F> {
         thread_id: &str,
         cursor: &mut Cursor,
     ) -> Result<ControlFlow<()>> {
-        let ids = cursor.groups.ahead(session, thread_id, &self.due)?;
-        if ids.is_empty() {
-            return sweep::step(session, thread_id);
+        if let Some(sweep) = &mut cursor.sweep {
+            let flow = sweep.step(session, thread_id)?;
+            return sweep.no_room.take().map_or(Ok(flow), Err);
         }
-        let thread_ids = [thread_id.to_owned()];
-        let (due, saved) = locked(session, &thread_ids, true, |session| {
-            let due = self.lock_rows(session, &thread_ids, Some(ids))?;
-            let loaded = vec![load::group(session, thread_id, ids)?];
-            let saved = self.save(
-                session,
-                &due,
-                loaded,
-                std::slice::from_mut(&mut cursor.hints),
-            )?;
-            Ok((due, saved))
-        })?;
-        cursor.groups.advance(saved.bytes);
-        self.record(&due, &saved);
+        let (target, thread_ids) = (&self.target, [thread_id.to_owned()]);
+        let ids = cursor
+            .groups
+            .ahead(session, thread_id, &target.due)?
+            .to_vec();
+        if ids.is_empty() {
+            return self.next_writes(session, thread_id, cursor).map(Continue);
+        }
+        let converted = locked(session, &thread_ids, true, |session| {
+            hold(session, &thread_ids, &target.due, Some(&ids))?;
+            let (loaded, covered) = groups::load(session, thread_id, &ids)?;
+            let done = target.save(session, vec![(thread_id, loaded)])?;
+            // Ids that have gone meanwhile make this too few, and some are then converted twice.
+            Ok((
+                if done.left > 0 {
+                    done.looked_at
+                } else {
+                    covered
+                },
+                done,
+            ))
+        });
+        match (converted, &ids[..]) {
+            (Ok((count, done)), _) => {
+                cursor.groups.advance(count);
+                self.record(done);
+            }
+            (Err(error), _) if !is_refused(&error) => return Err(error),
+            (Err(error), [id]) => {
+                let skipped = vec![Damage::new(
+                    thread_id,
+                    id,
+                    &in_checkpoint(error, thread_id, id),
+                )];
+                cursor.groups.advance(1);
+                self.record(Done {
+                    looked_at: 1,
+                    skipped,
+                    ..Done::default()
+                });
+            }
+            (Err(_), _) => cursor.groups.halve(ids.len()),
+        }
         Ok(Continue(()))
     }
 }
 
-impl<F: FnMut(u64)> Convert<F> {
-    fn record(&mut self, due: &Due, saved: &Saved) {
-        self.converted.checkpoints += saved.checkpoints;
-        self.converted.skipped += due.count - saved.checkpoints;
-        (self.progress)(due.count);
-    }
-
-    /// Finds the checkpoints that are due, and holds off users' SQL, which takes no thread's lock.
-    fn lock_rows(
-        &self,
-        session: &mut Session,
-        thread_ids: &[String],
-        ids: Option<&[String]>,
-    ) -> Result<Due> {
-        let threads = [(&thread_ids as _, Type::TEXT_ARRAY)];
-        session.query(include_str!("../db/sql/pin_latest.sql"), &threads)?;
-        let sql = format!(
-            "SELECT thread_id, checkpoint_id, ngpg_shape IS NULL AND metadata ? $3 AS is_wrapped
-            FROM neograph_checkpoints
-            WHERE thread_id = ANY ($1) AND ($2 IS NULL OR checkpoint_id = ANY ($2)) AND {}
-            FOR UPDATE",
-            self.due
-        );
-        let params = [
-            (&thread_ids as _, Type::TEXT_ARRAY),
-            (&ids as _, Type::TEXT_ARRAY),
-            (&ENVELOPE as _, Type::TEXT),
-        ];
-        let mut due = Due::default();
-        for row in session.query(&sql, &params)? {
-            due.count += 1;
-            if !row.get::<_, bool>("is_wrapped") {
-                due.possible
-                    .entry(row.get(0))
-                    .or_default()
-                    .insert(row.get(1));
-            }
-        }
-        Ok(due)
-    }
-
-    /// The save of a thread's next checkpoint that is due and sound.
-    fn next_save(&self, due: &Due, thread: &mut Checkpoints, hints: &Hints) -> Option<Write> {
-        let mut wanted = thread.flatten().filter(|checkpoint| {
-            let ids = due.possible.get(&checkpoint.thread_id);
-            ids.is_some_and(|ids| ids.contains(&checkpoint.id))
-        });
-        let save = wanted.find_map(|checkpoint| Save::new(checkpoint, self.to, hints).ok())?;
-        Some(Write::Save(Box::new(save)))
-    }
-
-    /// Saves each thread's checkpoints oldest first. One statement takes the next of every thread.
-    fn save(
-        &self,
-        session: &mut Session,
-        due: &Due,
-        threads: Vec<Checkpoints>,
-        hints: &mut [Hints],
-    ) -> Result<Saved> {
-        let mut threads: Vec<_> = threads.into_iter().map(Checkpoints::oldest_first).collect();
-        let (mut saved, mut round) = (Saved::default(), Vec::new());
-        loop {
-            if round.is_empty() {
-                round.extend(
-                    threads
-                        .iter_mut()
-                        .enumerate()
-                        .filter_map(|(index, thread)| {
-                            Some((index, self.next_save(due, thread, &hints[index])?))
-                        }),
-                );
-            }
-            if round.is_empty() {
-                return Ok(saved);
-            }
-            let mut writes: Vec<_> = round.iter_mut().map(|(_, write)| write).collect();
-            let mut applied = batch::apply(session, &mut writes, true)?.into_iter();
-            // A save whose hint was outdated stays in the round, to be sent whole.
-            round.retain(|(index, write)| {
-                let Some(Applied::Saved(next)) = applied.next() else {
-                    return true;
-                };
-                hints[*index] = next;
-                saved.checkpoints += 1;
-                saved.bytes += write.bytes();
-                false
-            });
-        }
-    }
+/// Whether the server refused a value itself: as bad data, past a limit, or too large to allocate.
+fn is_refused(error: &Error) -> bool {
+    let class = error.sqlstate().and_then(|code| code.get(..2));
+    error.kind() == ErrorKind::Database && matches!(class, Some("22" | "54" | "XX"))
 }

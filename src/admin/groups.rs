@@ -1,21 +1,22 @@
-//! Loading checkpoints in bulk: those of several short threads, or a long thread's in groups.
+//! Loading a long thread's checkpoints in groups, in bounded memory.
 
 use std::collections::VecDeque;
 
 use postgres::Row;
 use postgres::types::Type;
 
-use super::{bigint, by_index, count};
-use crate::db::Session;
-use crate::db::queries::list_each;
+use super::bigint;
+use crate::db::{Param, Session, load, tables};
 use crate::{Checkpoints, Result};
 
 /// About half a megabyte of ids.
 const ID_PAGE: usize = 10_000;
 
-/// Checkpoints are loaded in groups of about this much JSON, and of at most `GROUP_SIZE`.
-const GROUP_BYTES: usize = 8 << 20;
-const GROUP_SIZE: usize = 256;
+/// A group's heads take at most about this much, and so do its values.
+pub(super) const GROUP_BYTES: i64 = 8 << 20;
+
+/// A head takes this much of a group, however small its columns.
+const HEAD_OVERHEAD: i64 = 2 << 10;
 
 /// A checkpoint's place in the order of saving.
 #[derive(Default)]
@@ -30,15 +31,18 @@ struct Place {
 #[derive(Default)]
 pub(super) struct Groups {
     page: VecDeque<String>,
+    /// The size of each one's head.
+    sizes: VecDeque<i64>,
     /// The end of the previous page.
     after: Place,
     last_page: bool,
     /// How many the next group may have. Nothing is known of the first, which has one.
-    size: usize,
+    most: usize,
 }
 
 impl Groups {
-    /// The ids of the next group for which `condition` holds, which are none only at the end.
+    /// The ids that the next group may hold, of checkpoints for which `condition` holds. They are
+    /// none only at the end.
     pub(super) fn ahead(
         &mut self,
         session: &mut Session,
@@ -46,8 +50,9 @@ impl Groups {
         condition: &str,
     ) -> Result<&[String]> {
         if self.page.is_empty() && !self.last_page {
-            let rows = by_index(session, |session| self.fetch(session, thread_id, condition))?;
+            let rows = tables::snapshot(session, |it| self.fetch(it, thread_id, condition))?;
             self.page = rows.iter().map(|row| row.get("checkpoint_id")).collect();
+            self.sizes = rows.iter().map(|row| row.get("bytes")).collect();
             self.last_page = rows.len() < ID_PAGE;
             if let Some(last) = rows.last() {
                 self.after = Place {
@@ -58,56 +63,64 @@ impl Groups {
                 };
             }
         }
-        let size = self.len();
-        Ok(&self.page.make_contiguous()[..size])
+        let mut bytes = 0;
+        let sizes = self.sizes.iter().take(self.most.max(1));
+        let fitting = sizes.take_while(|&&size| {
+            let before = bytes;
+            bytes += size + HEAD_OVERHEAD;
+            before < GROUP_BYTES
+        });
+        let len = fitting.count();
+        Ok(&self.page.make_contiguous()[..len])
     }
 
-    /// Moves past the group, which held `bytes` of JSON, and sizes the next to match.
-    pub(super) fn advance(&mut self, bytes: usize) {
-        let size = self.len();
-        self.page.drain(..size);
-        self.size = (size * GROUP_BYTES / bytes.max(1))
-            .min(GROUP_SIZE)
-            .min(size * 8);
+    /// Moves past `count` checkpoints, and sizes the next group to match.
+    pub(super) fn advance(&mut self, count: usize) {
+        self.page.drain(..count);
+        self.sizes.drain(..count);
+        self.most = if count < self.most {
+            2 * count
+        } else {
+            8 * count
+        };
     }
 
-    /// Halves the group, to find the checkpoint that keeps it from loading.
-    pub(super) fn halve(&mut self) {
-        self.size = self.len() / 2;
-    }
-
-    fn len(&self) -> usize {
-        self.size.max(1).min(self.page.len())
+    /// Makes the next group smaller than one of `count`, to find the checkpoint that failed it.
+    pub(super) fn halve(&mut self, count: usize) {
+        self.most = count / 2;
     }
 
     fn fetch(&self, session: &mut Session, thread_id: &str, condition: &str) -> Result<Vec<Row>> {
+        // The length of text is known without reading it. JSONB may be compressed.
         let sql = format!(
             "WITH matching AS NOT MATERIALIZED (
-                SELECT * FROM neograph_checkpoints WHERE thread_id = $1 AND {condition}
+                SELECT *, 4 * pg_column_size(channel_versions)::bigint
+                    + coalesce(octet_length(metadata_text), 32 * pg_column_size(metadata)::bigint)
+                    + coalesce(octet_length(ngpg_shape), 0) + coalesce(octet_length(ngpg_sealed), 0)
+                    + coalesce(octet_length(ngpg_versions), 0) AS bytes
+                FROM neograph_checkpoints AS c WHERE thread_id = $1 AND {condition}
             ) {}",
             include_str!("../db/sql/oldest_first.sql")
         );
-        let params = [
-            (&thread_id as _, Type::TEXT),
-            (&bigint(ID_PAGE) as _, Type::INT8),
-            (&self.after.number as _, Type::INT8),
-            (&self.after.timestamp as _, Type::INT8),
-            (&self.after.step as _, Type::INT8),
-            (&self.after.id as _, Type::TEXT),
+        let params: [Param; 6] = [
+            (&thread_id, Type::TEXT),
+            (&bigint(ID_PAGE), Type::INT8),
+            (&self.after.number, Type::INT8),
+            (&self.after.timestamp, Type::INT8),
+            (&self.after.step, Type::INT8),
+            (&self.after.id, Type::TEXT),
         ];
-        session.read(&sql, &params)
+        tables::read(session, &sql, &params)
     }
 }
 
-/// Each thread's checkpoints, last saved first.
-pub(super) fn load_threads(
+/// As many of the checkpoints `ids` as fit in a group, and how many of the ids that covers.
+pub(super) fn load(
     session: &mut Session,
-    thread_ids: &[String],
-) -> Result<Vec<Checkpoints>> {
-    let mut threads = vec![Vec::new(); thread_ids.len()];
-    for row in list_each(session, thread_ids)? {
-        threads[count(&row, "owner") as usize].push(row);
-    }
-    let loaded = threads.into_iter().map(Checkpoints::new);
-    Ok(loaded.collect())
+    thread_id: &str,
+    ids: &[String],
+) -> Result<(Checkpoints, usize)> {
+    tables::snapshot(session, |it| {
+        load::fetch_some(it, thread_id, ids, GROUP_BYTES)
+    })
 }

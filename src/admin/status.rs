@@ -3,10 +3,10 @@
 use postgres::types::Type;
 use serde::Serialize;
 
+use super::count;
 use super::threads::{ThreadInfo, summaries};
-use super::{USE_INDEXES, count};
-use crate::db::Session;
 use crate::db::schema::Schema;
+use crate::db::{Session, tables};
 use crate::pool::Effect;
 use crate::{Call, Result, Store};
 
@@ -35,6 +35,10 @@ pub struct Status {
     pub checkpoints: u64,
     /// Those in compact storage.
     pub compact_checkpoints: u64,
+    /// Those that are encrypted.
+    pub encrypted_checkpoints: u64,
+    /// The keys that stored rows are encrypted with.
+    pub keys: Vec<KeyUse>,
     /// Value rows.
     pub values: u64,
     /// Pending writes.
@@ -49,25 +53,37 @@ pub struct Status {
     pub largest_threads: Vec<ThreadInfo>,
 }
 
+/// An encryption key that is still needed.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+pub struct KeyUse {
+    /// As [`Key::id`](crate::Key::id) gives it.
+    pub id: String,
+    /// The checkpoints, values and pending writes that it encrypts.
+    pub rows: u64,
+}
+
 impl Store {
-    /// The server, the format and the sizes. It reads each table once.
+    /// The server, the format and the sizes. It reads the whole of each table.
     pub fn status(&self) -> Call<Status> {
         Call::once(
             &self.pool,
             Effect::Reads,
             Ok(|session: &mut Session| session.snapshot(status)),
         )
+        .named("status", None)
     }
 }
 
 fn status(session: &mut Session) -> Result<Status> {
     let schema = Schema::inspect(session)?;
-    let rows = session.read(
+    let rows = tables::read(
+        session,
         include_str!("../db/sql/totals.sql"),
         &[(&LARGEST_THREADS, Type::INT8)],
     )?;
     let row = &rows[0];
-    session.script(USE_INDEXES)?;
+    let keys = tables::read(session, include_str!("../db/sql/keys_in_use.sql"), &[])?;
+    session.script(tables::USE_INDEXES)?;
     let mut largest_threads = summaries(session, &row.get::<_, Vec<String>>("largest"), None)?;
     largest_threads.sort_by_key(|thread| std::cmp::Reverse(thread.bytes));
     Ok(Status {
@@ -85,6 +101,11 @@ fn status(session: &mut Session) -> Result<Status> {
         threads: count(row, "threads"),
         checkpoints: count(row, "checkpoints"),
         compact_checkpoints: count(row, "compact"),
+        encrypted_checkpoints: count(row, "encrypted"),
+        keys: Vec::from_iter(keys.iter().map(|row| KeyUse {
+            id: row.get("id"),
+            rows: count(row, "rows"),
+        })),
         values: count(row, "value_rows"),
         pending_writes: count(row, "pending_writes"),
         checkpoint_bytes: count(row, "checkpoint_bytes"),

@@ -3,9 +3,9 @@
 use postgres::types::Type;
 use serde::Serialize;
 
-use super::{bigint, by_index, count};
-use crate::db::Session;
+use super::{bigint, count};
 use crate::db::schema::TABLES;
+use crate::db::{Session, tables};
 use crate::format::limits::check_name;
 use crate::pool::Effect;
 use crate::{Call, Result, Store};
@@ -45,6 +45,8 @@ pub struct ThreadInfo {
     pub last_activity: i64,
     /// Whether it is waiting at an interrupt.
     pub interrupted: bool,
+    /// Whether a store holds a claim on it.
+    pub claimed: bool,
 }
 
 impl Store {
@@ -55,12 +57,12 @@ impl Store {
             query.after.as_deref().unwrap_or_default(),
         ));
         let page = move |session: &mut Session| {
-            by_index(session, |session| {
+            tables::snapshot(session, |session| {
                 let ids = ids(session, &query)?;
                 summaries(session, &ids, None)
             })
         };
-        Call::once(&self.pool, Effect::Reads, checked.map(|()| page))
+        Call::once(&self.pool, Effect::Reads, checked.map(|()| page)).named("threads", None)
     }
 }
 
@@ -97,8 +99,7 @@ pub(super) fn ids(session: &mut Session, query: &ThreadQuery) -> Result<Vec<Stri
         (&query.after as _, Type::TEXT),
         (&bigint(query.limit) as _, Type::INT8),
     ];
-    Ok(session
-        .read(&sql, &params)?
+    Ok(tables::read(session, &sql, &params)?
         .iter()
         .map(|row| row.get(0))
         .collect())
@@ -111,16 +112,15 @@ pub(super) fn summaries(
     ids: &[String],
     rows: Option<i64>,
 ) -> Result<Vec<ThreadInfo>> {
-    let rows = session.read(
-        include_str!("../db/sql/thread_summary.sql"),
-        &[(&ids, Type::TEXT_ARRAY), (&rows, Type::INT8)],
-    )?;
-    let summaries = rows.iter().map(|row| ThreadInfo {
-        thread_id: row.get("thread_id"),
-        checkpoints: count(row, "checkpoints"),
-        bytes: count(row, "bytes"),
-        last_activity: row.get("last_activity"),
-        interrupted: row.get("interrupted"),
+    let sql = include_str!("../db/sql/thread_summary.sql");
+    let each = tables::read_each(session, ids, sql, &[(&rows, Type::INT8)])?;
+    let summaries = ids.iter().zip(each).map(|(thread_id, rows)| ThreadInfo {
+        thread_id: thread_id.clone(),
+        checkpoints: count(&rows[0], "checkpoints"),
+        bytes: count(&rows[0], "bytes"),
+        last_activity: rows[0].get("last_activity"),
+        interrupted: rows[0].get("interrupted"),
+        claimed: rows[0].get("claimed"),
     });
     Ok(summaries.collect())
 }

@@ -1,19 +1,19 @@
-//! Loading every checkpoint, to find those that cannot be loaded.
+//! Finding what would not load, and paused runs that could not resume.
 
 use std::ops::ControlFlow::{self, Break, Continue};
 
-use postgres::types::Type;
 use serde::Serialize;
 
-use super::by_index;
-use super::groups::{Groups, load_threads};
+use super::groups::{self, Groups};
+use super::pending::{self, Numbered};
 use super::walk::{Chore, Threads, Walk};
-use crate::db::Session;
-use crate::db::load::{self, in_checkpoint};
+use crate::db::checkpoints::in_checkpoint;
+use crate::db::{Session, load, tables};
+use crate::format::seal::Keys;
 use crate::pool::Effect;
-use crate::{Call, Checkpoint, Checkpoints, Error, Json, Result, Store};
+use crate::{Call, Checkpoints, Error, ErrorKind, Result, Store, lineage};
 
-/// A checkpoint that cannot be loaded.
+/// A checkpoint, or a pending write after it, that is not as it should be.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
 pub struct Damage {
     /// Its thread.
@@ -24,26 +24,36 @@ pub struct Damage {
     pub problem: String,
 }
 
+impl Damage {
+    pub(super) fn new(thread_id: &str, checkpoint_id: &str, error: &Error) -> Self {
+        Self {
+            thread_id: thread_id.to_owned(),
+            checkpoint_id: checkpoint_id.to_owned(),
+            problem: error.to_string(),
+        }
+    }
+}
+
 /// What `verify` looked at.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize)]
 pub struct Verified {
     /// Checkpoints checked.
     pub checkpoints: u64,
-    /// Those of them that are damaged.
+    /// The number of faults reported.
     pub damaged: u64,
 }
 
 impl Store {
-    /// Puts every checkpoint together from its rows and checks each value against its digest
-    /// and its JSONB mirror.
-    /// After each batch, `report` is told how many were checked, and which are damaged.
+    /// Checks that every checkpoint and pending write would load, and that each paused run has the
+    /// checkpoints that it needs in order to resume.
+    /// After each batch, `report` is told how many checkpoints were checked, and what is wrong.
     pub fn verify(&self, report: impl FnMut(u64, Vec<Damage>) + Send + 'static) -> Call<Verified> {
         let verified = Verified::default();
-        let mut walk = Walk::new(Threads::all(), Verify { report, verified });
+        let mut walk = Walk::new(Threads::families(""), Verify { report, verified });
         let step = move |session: &mut Session| {
             Ok(walk.step(session)?.map_break(|()| walk.chore.verified))
         };
-        Call::steps(&self.pool, Effect::Reads, Ok(step))
+        Call::steps(&self.pool, Effect::Reads, Ok(step)).named("verify", None)
     }
 }
 
@@ -52,145 +62,138 @@ struct Verify<F> {
     verified: Verified,
 }
 
+#[derive(Default)]
+struct Cursor {
+    groups: Groups,
+    after_write: Option<pending::Place>,
+}
+
 impl<F: FnMut(u64, Vec<Damage>)> Verify<F> {
-    fn record(&mut self, session: &mut Session, mut findings: Findings) -> Result<()> {
-        findings.check_mirrors(session)?;
+    fn record(&mut self, findings: Findings) {
         self.verified.checkpoints += findings.checked;
         self.verified.damaged += findings.damage.len() as u64;
         (self.report)(findings.checked, findings.damage);
-        Ok(())
     }
 }
 
 impl<F: FnMut(u64, Vec<Damage>)> Chore for Verify<F> {
-    type Cursor = Groups;
+    type Cursor = Cursor;
 
     fn short(&mut self, session: &mut Session, thread_ids: &[String]) -> Result<()> {
-        let loaded = by_index(session, |session| load_threads(session, thread_ids))?;
-        let mut findings = Findings::default();
-        for (thread_id, checkpoints) in thread_ids.iter().zip(loaded) {
-            findings.check(thread_id, checkpoints);
-        }
-        self.record(session, findings)
+        let mut findings = Findings::new(session);
+        tables::snapshot(session, |session| {
+            for (id, loaded) in
+                thread_ids
+                    .iter()
+                    .zip(load::fetch(session, thread_ids, "true", &[])?)
+            {
+                findings.check(id, loaded.oldest_first())?;
+            }
+            findings.check_writes(pending::all(session, thread_ids)?)?;
+            findings.check_resumes(session, thread_ids)
+        })?;
+        self.record(findings);
+        Ok(())
     }
 
     fn long(
         &mut self,
         session: &mut Session,
         thread_id: &str,
-        groups: &mut Groups,
+        cursor: &mut Cursor,
     ) -> Result<ControlFlow<()>> {
-        let ids = groups.ahead(session, thread_id, "true")?;
+        let (mut findings, mut flow) = (Findings::new(session), Continue(()));
+        let ids = cursor.groups.ahead(session, thread_id, "true")?;
         if ids.is_empty() {
-            return Ok(Break(()));
-        }
-        let mut findings = Findings::default();
-        match (
-            by_index(session, |session| load::group(session, thread_id, ids)),
-            ids,
-        ) {
-            (Ok(checkpoints), _) => findings.check(thread_id, checkpoints),
-            (Err(error), _) if !is_unreadable(&error) => return Err(error),
-            (Err(error), [id]) => {
-                findings.add(thread_id, id, Err(in_checkpoint(error, thread_id, id)))
+            let after = cursor.after_write.as_ref();
+            let page = tables::snapshot(session, |it| pending::page(it, thread_id, after))?;
+            match page.last().map(Numbered::place) {
+                Some(end) => cursor.after_write = Some(findings.check_writes(page).map(|()| end)?),
+                None => {
+                    let thread_ids = [thread_id.to_owned()];
+                    tables::snapshot(session, |it| findings.check_resumes(it, &thread_ids))?;
+                    flow = Break(());
+                }
             }
-            (Err(_), _) => {
-                groups.halve();
-                return Ok(Continue(()));
+        } else {
+            match (groups::load(session, thread_id, ids), ids) {
+                (Ok((loaded, covered)), _) => {
+                    findings.check(thread_id, loaded)?;
+                    cursor.groups.advance(covered);
+                }
+                // The server found a page or a compressed value damaged on disk.
+                (Err(error), _) if error.sqlstate() != Some("XX001") => return Err(error),
+                (Err(error), [id]) => {
+                    findings.checked += 1;
+                    findings.note(thread_id, id, Err(in_checkpoint(error, thread_id, id)))?;
+                    cursor.groups.advance(1);
+                }
+                (Err(_), _) => {
+                    let count = ids.len();
+                    cursor.groups.halve(count);
+                }
             }
         }
-        let bytes = findings.bytes;
-        self.record(session, findings)?;
-        groups.advance(bytes);
-        Ok(Continue(()))
+        self.record(findings);
+        Ok(flow)
     }
 }
 
-/// Whether the server choked on a row: a version map of the wrong form, or corruption on disk.
-fn is_unreadable(error: &Error) -> bool {
-    error
-        .sqlstate()
-        .is_some_and(|code| code.starts_with("22") || code == "XX001")
-}
-
-#[derive(Default)]
 struct Findings {
+    keys: Keys,
     checked: u64,
-    /// The JSON of the sound checkpoints.
-    bytes: usize,
-    /// The thread and the id of each of them.
-    sound: (Vec<String>, Vec<String>),
     damage: Vec<Damage>,
 }
 
 impl Findings {
-    fn check(&mut self, thread_id: &str, checkpoints: Checkpoints) {
-        let mut checkpoints = checkpoints.oldest_first();
-        while let Some((id, loaded)) = checkpoints
-            .next_id()
-            .map(str::to_owned)
-            .zip(checkpoints.next())
-        {
-            let size = loaded.and_then(|checkpoint| {
-                check_json(checkpoint).map_err(|error| in_checkpoint(error, thread_id, &id))
-            });
-            self.add(thread_id, &id, size);
+    fn new(session: &Session) -> Self {
+        Self {
+            keys: session.shared.keys.clone(),
+            checked: 0,
+            damage: Vec::new(),
         }
     }
 
-    fn add(&mut self, thread_id: &str, id: &str, size: Result<usize>) {
-        self.checked += 1;
-        match size {
-            Ok(size) => {
-                self.bytes += size;
-                self.sound.extend([(thread_id.to_owned(), id.to_owned())]);
+    /// Without any key, an encrypted row says nothing about the data, so the whole check fails.
+    fn note(&mut self, thread_id: &str, id: &str, result: Result<()>) -> Result<()> {
+        match result {
+            Err(error) if error.kind() == ErrorKind::Key && self.keys.all.is_empty() => {
+                return Err(error);
             }
-            Err(error) => self.add_damage(thread_id, id, &error),
-        }
-    }
-
-    fn add_damage(&mut self, thread_id: &str, id: &str, error: &Error) {
-        self.damage.push(Damage {
-            thread_id: thread_id.to_owned(),
-            checkpoint_id: id.to_owned(),
-            problem: error.to_string(),
-        });
-    }
-
-    /// No load reads the mirrors, but NeoGraph's own store and users' SQL do.
-    fn check_mirrors(&mut self, session: &mut Session) -> Result<()> {
-        if session.unmigrated()?.is_some() {
-            return Ok(());
-        }
-        let sql = include_str!("../db/sql/wrong_mirrors.sql");
-        let (threads, ids) = &self.sound;
-        let params = [
-            (threads as _, Type::TEXT_ARRAY),
-            (ids as _, Type::TEXT_ARRAY),
-        ];
-        for row in by_index(session, |session| session.query(sql, &params))? {
-            let (thread_id, id, channel, filed): (_, _, &str, i64) =
-                (row.get(0), row.get(1), row.get(2), row.get(3));
-            let error = Error::corrupt(format!(
-                "channel {channel:?}: the JSONB mirror of version {filed}, or of the row that it \
-                 extends, differs from the exact value"
-            ));
-            self.add_damage(thread_id, id, &in_checkpoint(error, thread_id, id));
+            Err(error) => self.damage.push(Damage::new(thread_id, id, &error)),
+            Ok(()) => {}
         }
         Ok(())
     }
-}
 
-/// Checks what no digest covers, and returns the checkpoint's size.
-fn check_json(checkpoint: Checkpoint) -> Result<usize> {
-    let parts = [
-        ("channel_values", checkpoint.channel_values),
-        ("channel_versions", checkpoint.channel_versions),
-        ("metadata", checkpoint.metadata),
-    ];
-    let check = |(what, json): (&str, Json)| match Json::parse(json.into_string()) {
-        Ok(json) => Ok(json.as_str().len()),
-        Err(error) => Err(error.context(what)),
-    };
-    parts.into_iter().map(check).sum()
+    fn check(&mut self, thread_id: &str, mut loaded: Checkpoints) -> Result<()> {
+        while let Some((id, result)) = loaded.next_id().map(str::to_owned).zip(loaded.check_next())
+        {
+            self.checked += 1;
+            self.note(thread_id, &id, result)?;
+        }
+        Ok(())
+    }
+
+    fn check_writes(&mut self, writes: Vec<Numbered>) -> Result<()> {
+        writes.into_iter().try_for_each(|Numbered { row, .. }| {
+            let (thread_id, parent_id) = (row.thread_id.clone(), row.parent_id.clone());
+            let opened = row.open(&self.keys).map(drop);
+            self.note(&thread_id, &parent_id, opened)
+        })
+    }
+
+    fn check_resumes(&mut self, session: &mut Session, thread_ids: &[String]) -> Result<()> {
+        let each = tables::read_each(session, thread_ids, lineage::STRANDED, &[])?;
+        for (thread_id, rows) in thread_ids.iter().zip(each) {
+            for row in rows {
+                let (id, missing): (&str, &str) = (row.get(0), row.get(1));
+                let error = Error::corrupt(format!(
+                    "the paused run cannot resume, because the earlier checkpoint {missing:?} is gone"
+                ));
+                self.note(thread_id, id, Err(in_checkpoint(error, thread_id, id)))?;
+            }
+        }
+        Ok(())
+    }
 }

@@ -3,9 +3,9 @@
 use std::collections::VecDeque;
 use std::ops::ControlFlow::{self, Break, Continue};
 
-use super::by_index;
 use super::threads::{self, ThreadQuery};
-use crate::db::Session;
+use crate::db::{Session, tables};
+use crate::lineage::{self, SUBGRAPH, TENANT};
 use crate::{ErrorKind, Result};
 
 /// Enough to make the cost of planning a page's query small.
@@ -20,47 +20,82 @@ const BATCH_BYTES: u64 = 256 << 10;
 /// A row counts as 64 bytes or more, so weighing this many shows that a thread is long.
 const WEIGHED_ROWS: i64 = BATCH_BYTES as i64 / 64;
 
-/// The ids of all threads, a page at a time.
+/// Which of the ids that start with a prefix are wanted.
+#[derive(Clone, Copy, PartialEq)]
+enum Kind {
+    All,
+    Roots,
+    Subgraphs,
+}
+
+/// The ids of some threads, a page at a time.
+#[derive(Default)]
 pub(super) struct Threads {
-    query: ThreadQuery,
+    /// What the roots' ids start with.
+    prefix: String,
+    /// The ranges of ids that are left to read.
+    ranges: VecDeque<(ThreadQuery, Kind)>,
     page: VecDeque<String>,
-    last_page: bool,
 }
 
 impl Threads {
-    pub(super) fn all() -> Self {
-        Self::with_prefix("")
+    /// Every thread of the families whose roots start with `prefix`.
+    pub(super) fn families(prefix: &str) -> Self {
+        if prefix.is_empty() {
+            return Self::default().and(prefix, Kind::All);
+        }
+        let mut threads = Self::subgraphs(prefix).and(prefix, Kind::Roots);
+        threads.ranges.rotate_right(1);
+        threads
     }
 
-    pub(super) fn with_prefix(prefix: &str) -> Self {
+    /// Those of them that are subgraphs.
+    pub(super) fn subgraphs(prefix: &str) -> Self {
+        let mut threads = Self {
+            prefix: prefix.to_owned(),
+            ..Self::default()
+        };
+        if TENANT.starts_with(prefix) || prefix.starts_with(TENANT) {
+            threads = threads.and(TENANT, Kind::Subgraphs);
+        }
+        threads.and(SUBGRAPH, Kind::Subgraphs)
+    }
+
+    pub(super) fn only(thread_ids: impl IntoIterator<Item = String>) -> Self {
+        Self {
+            page: thread_ids.into_iter().collect(),
+            ..Self::default()
+        }
+    }
+
+    fn and(mut self, prefix: &str, kind: Kind) -> Self {
         let query = ThreadQuery {
             prefix: prefix.to_owned(),
-            after: None,
             limit: THREAD_PAGE,
+            ..ThreadQuery::default()
         };
-        Self {
-            query,
-            page: VecDeque::new(),
-            last_page: false,
-        }
+        self.ranges.push_back((query, kind));
+        self
     }
 
-    pub(super) fn only(thread_id: String) -> Self {
-        Self {
-            page: [thread_id].into(),
-            last_page: true,
-            ..Self::all()
+    /// The next threads, which may be none for now. Nothing means the end.
+    pub(super) fn ahead(&mut self, session: &mut Session) -> Result<Option<&[String]>> {
+        if self.page.is_empty() {
+            let Some((query, kind)) = self.ranges.front_mut() else {
+                return Ok(None);
+            };
+            let ids = tables::snapshot(session, |session| threads::ids(session, query))?;
+            let wanted = |id: &&String| {
+                *kind == Kind::All
+                    || (lineage::is_subgraph(id) == (*kind == Kind::Subgraphs)
+                        && lineage::root(id).starts_with(&self.prefix))
+            };
+            self.page = ids.iter().filter(wanted).cloned().collect();
+            query.after = ids.last().cloned();
+            self.ranges.pop_front_if(|_| ids.len() < THREAD_PAGE);
         }
-    }
-
-    /// The next threads, which are none only at the end.
-    pub(super) fn ahead(&mut self, session: &mut Session) -> Result<&[String]> {
-        if self.page.is_empty() && !self.last_page {
-            self.page = by_index(session, |session| threads::ids(session, &self.query))?.into();
-            self.last_page = self.page.len() < THREAD_PAGE;
-            self.query.after = self.page.back().cloned();
-        }
-        Ok(self.page.make_contiguous())
+        let len = self.page.len().min(THREAD_PAGE);
+        Ok(Some(&self.page.make_contiguous()[..len]))
     }
 
     pub(super) fn advance(&mut self, count: usize) {
@@ -74,8 +109,8 @@ pub(super) trait Chore {
     type Cursor: Default;
 
     /// All the work on some short threads, in one transaction. It must not wait long for one
-    /// thread's lock, since it holds the others'. If the server refuses it, each of the threads is
-    /// treated as long.
+    /// thread's lock, since it holds the others'. If the server refuses it, or it fails as
+    /// `Overloaded`, each of the threads is treated as long.
     fn short(&mut self, session: &mut Session, thread_ids: &[String]) -> Result<()>;
 
     /// One bounded step of the work on a long thread.
@@ -107,14 +142,13 @@ impl<C: Chore> Walk<C> {
     }
 
     pub(super) fn step(&mut self, session: &mut Session) -> Result<ControlFlow<()>> {
-        let ids = self.threads.ahead(session)?;
-        if ids.is_empty() {
+        let Some(ids) = self.threads.ahead(session)? else {
             return Ok(Break(()));
-        }
+        };
         if self.weights.is_empty() {
             let weigh =
                 |session: &mut Session| threads::summaries(session, ids, Some(WEIGHED_ROWS));
-            self.weights = by_index(session, weigh)?
+            self.weights = tables::snapshot(session, weigh)?
                 .iter()
                 .map(|thread| thread.bytes)
                 .collect();
@@ -128,7 +162,9 @@ impl<C: Chore> Walk<C> {
                 usize::from(flow.is_break())
             }
             short => match self.chore.short(session, &ids[..short]) {
-                Err(error) if error.kind() == ErrorKind::Database => {
+                Err(error)
+                    if matches!(error.kind(), ErrorKind::Database | ErrorKind::Overloaded) =>
+                {
                     self.weights
                         .range_mut(..short)
                         .for_each(|weight| *weight = u64::MAX);

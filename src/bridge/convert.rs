@@ -134,6 +134,8 @@ impl From<ErrorKind> for Kind {
             ErrorKind::Corrupt => Kind::Corrupt,
             ErrorKind::Database => Kind::Database,
             ErrorKind::Internal => Kind::Internal,
+            ErrorKind::Conflict => Kind::Conflict,
+            ErrorKind::Key => Kind::Key,
         }
     }
 }

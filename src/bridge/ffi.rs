@@ -20,6 +20,8 @@ pub(super) mod shared {
         Corrupt,
         Database,
         Internal,
+        Conflict,
+        Key,
     }
 
     struct Failure {

@@ -60,9 +60,13 @@ impl Handle {
         self.0.as_ref().map(Store::stats).unwrap_or_default().into()
     }
 
-    fn save(&self, checkpoint: &CheckpointIn, _obliged: bool) -> Box<Operation> {
-        // TODO(format 2): `store.save_obliged` if `obliged`.
-        self.operation(|store| Ok(store.save(checkpoint.try_into()?)))
+    fn save(&self, checkpoint: &CheckpointIn, obliged: bool) -> Box<Operation> {
+        let save = if obliged {
+            Store::save_obliged
+        } else {
+            Store::save
+        };
+        self.operation(|store| Ok(save(store, checkpoint.try_into()?)))
     }
 
     fn load_latest(&self, thread_id: &[u8]) -> Box<Operation> {
@@ -114,6 +118,7 @@ impl Handle {
             let thread_id = thread_id.get("thread id")?;
             Ok(store.prune(
                 PruneOptions {
+                    prefix: String::new(),
                     keep_last,
                     thread_id,
                     dry_run,
@@ -125,6 +130,7 @@ impl Handle {
 
     fn expire(&self, idle_ms: i64, include_interrupted: bool, dry_run: bool) -> Box<Operation> {
         let options = ExpireOptions {
+            prefix: String::new(),
             idle: millis(idle_ms),
             include_interrupted,
             dry_run,

@@ -7,9 +7,11 @@ use std::sync::Arc;
 
 use postgres::types::Type;
 
-use crate::db::batch::{self, Applied, Arguments, Write};
+use crate::db::Session;
+use crate::db::batch::{self, Change, Write};
+use crate::db::load::{self, Pick};
+use crate::db::locks::locked;
 use crate::db::save::Save;
-use crate::db::{Session, load};
 use crate::format::limits::check_name;
 use crate::pool::{Effect, Pool};
 use crate::{Call, Checkpoint, Error, ErrorKind, Json, Result, Store};
@@ -116,13 +118,14 @@ impl Transaction {
             let message = "the connection was lost while a budget's change was committing";
             return Err(Error::new(ErrorKind::OutcomeUnknown, message));
         }
-        let result = session.transaction(|session| {
-            Arguments::locking(vec![&self.change.thread_id], true).send(session)?;
+        let thread_ids = [self.change.thread_id.clone()];
+        let result = locked(session, &thread_ids, true, |session| {
+            batch::check_claim(session, &thread_ids[0])?;
             let decision = policy(self.read(session)?)?;
-            let hints = self.publish(session)?;
+            self.publish(session)?;
             self.write(session, &decision)?;
             self.maybe_committed = true;
-            Ok(hints)
+            Ok(())
         });
         if result
             .as_ref()
@@ -130,10 +133,7 @@ impl Transaction {
         {
             self.maybe_committed = false;
         }
-        if let Some(hints) = result? {
-            self.pool.hints.put(&self.change.thread_id, hints);
-        }
-        Ok(())
+        result
     }
 
     fn effect_key(&self) -> (Option<&str>, Option<&str>) {
@@ -154,31 +154,27 @@ impl Transaction {
         let row = session.call(include_str!("read.sql"), &params)?.remove(0);
         let json = |column| row.get::<_, Option<String>>(column).map(Json::trusted);
         let source = match &self.change.source_id {
-            Some(id) => load::group(session, thread_id, std::slice::from_ref(id))?.next(),
+            Some(id) => load::one(session, Pick::InThread(thread_id, id))?,
             None => None,
         };
         Ok(Journal {
             head: json("head").unwrap_or_default(),
             effect: json("effect").unwrap_or_default(),
             obliged: row.get("obliged"),
-            source: source.transpose()?,
+            source,
         })
     }
 
-    fn publish(&self, session: &mut Session) -> Result<Option<crate::hints::Hints>> {
+    fn publish(&self, session: &mut Session) -> Result<()> {
         let Some(checkpoint) = self.change.publish.clone() else {
-            return Ok(None);
+            return Ok(());
         };
-        let hints = self.pool.hints.get(&checkpoint.thread_id);
-        let save = Save::new(checkpoint, self.pool.options.storage, &hints)?;
-        let mut write = Write::Save(Box::new(save));
-        loop {
-            if let Some(Applied::Saved(hints)) =
-                batch::apply(session, &mut [&mut write], false)?.pop()
-            {
-                return Ok(Some(hints));
-            }
-        }
+        let shared = &self.pool.shared;
+        let save = Save::new(checkpoint, shared.storage, shared)?;
+        batch::apply_all(
+            session,
+            vec![Write::new(Change::Save(Box::new(save)), shared)],
+        )
     }
 
     fn write(&self, session: &mut Session, decision: &Decision) -> Result<()> {

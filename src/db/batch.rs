@@ -1,182 +1,275 @@
 //! Several writes as one statement, and so one commit.
 
-use std::fmt::Write as _;
+use std::sync::Arc;
 
-use postgres::types::{ToSql, Type};
+use super::calls::{self, Arguments};
+use super::family::Delete;
+use super::locks::Locks;
+use super::pending::{Put, Step};
+use super::receipts;
+use super::save::Save;
+use super::unanswered::{Attempt, Turn};
+use super::{Session, Shared};
+use crate::{Durability, Error, ErrorKind, Result, lineage};
 
-use super::Session;
-use super::pending::{self, Put, Step};
-use super::save::{self, Save};
-use crate::Result;
-use crate::hints::Hints;
-
-pub(crate) enum Write {
+pub(crate) enum Change {
     Save(Box<Save>),
     Put(Box<Put>),
     Clear(Step),
-    DeleteThread(String),
+    Delete(Delete),
 }
 
-/// What became of one write in a statement that committed.
+pub(crate) struct Write {
+    change: Change,
+    /// The root of its thread's family.
+    root: String,
+    /// The claim that the store held on that family when the write was made.
+    claim: Option<i64>,
+    /// Its last statement and its place there, if that went unanswered.
+    doubt: Option<(Arc<Attempt>, i32)>,
+}
+
+/// What became of one write.
 pub(crate) enum Applied {
     Done,
-    /// Done, and this is what the thread holds now.
-    Saved(Hints),
-    /// Not done, because a hint was outdated. The write is ready to be sent again.
+    /// Not done, because it rested on something outdated. It is ready to be sent again.
     Resend,
+    Refused(Error),
+}
+
+impl Change {
+    fn thread_id(&self) -> &str {
+        match self {
+            Self::Save(save) => save.thread_id(),
+            Self::Put(put) => put.thread_id(),
+            Self::Clear(step) => &step.thread_id,
+            Self::Delete(delete) => &delete.thread_id,
+        }
+    }
+
+    fn function(&self) -> &'static str {
+        match self {
+            Self::Save(_) => "neograph_pg_save_v2",
+            Self::Put(_) => "neograph_pg_put_v2",
+            Self::Clear(_) => "neograph_pg_clear_v2",
+            Self::Delete(_) => "neograph_pg_delete_v2",
+        }
+    }
 }
 
 impl Write {
-    pub(crate) fn thread_id(&self) -> &str {
-        match self {
-            Self::Save(save) => save.thread_id(),
-            Self::Put(put) => &put.step.thread_id,
-            Self::Clear(step) => &step.thread_id,
-            Self::DeleteThread(thread_id) => thread_id,
+    pub(crate) fn new(change: Change, shared: &Shared) -> Self {
+        let root = lineage::root(change.thread_id());
+        let claim = shared.claims.lock().get(&root).copied();
+        Self {
+            change,
+            root,
+            claim,
+            doubt: None,
         }
+    }
+
+    pub(crate) fn thread_id(&self) -> &str {
+        self.change.thread_id()
+    }
+
+    pub(crate) fn change(&self) -> &Change {
+        &self.change
+    }
+
+    /// Whether it may have been stored by a statement that went unanswered.
+    pub(crate) fn is_in_doubt(&self) -> bool {
+        self.doubt.is_some()
     }
 
     /// The size of its JSON.
     pub(crate) fn bytes(&self) -> usize {
-        match self {
-            Self::Save(save) => save.bytes(),
-            Self::Put(put) => put.bytes(),
-            Self::Clear(_) | Self::DeleteThread(_) => 0,
+        match &self.change {
+            Change::Save(save) => save.bytes(),
+            Change::Put(put) => put.bytes(),
+            Change::Clear(_) | Change::Delete(_) => 0,
         }
     }
 
     /// How much of that the server has already.
     pub(crate) fn bytes_unsent(&self) -> usize {
-        match self {
-            Self::Save(save) => save.bytes_unsent(),
+        match &self.change {
+            Change::Save(save) => save.bytes_unsent(),
             _ => 0,
         }
     }
-}
 
-/// A number that no other write has. It comes from the system, because a process that forked
-/// would repeat its parent's seeded numbers.
-pub(super) fn token() -> i64 {
-    getrandom::u64()
-        .expect("the system has randomness")
-        .cast_signed()
-}
-
-/// A `SELECT` of function calls, and their arguments.
-pub(crate) struct Arguments<'a> {
-    sql: String,
-    values: Vec<(Box<dyn ToSql + Sync + 'a>, Type)>,
-}
-
-impl<'a> Arguments<'a> {
-    /// Starts with the threads' locks, in the one order that every writer uses.
-    pub(crate) fn locking(mut thread_ids: Vec<&'a str>, patient: bool) -> Self {
-        thread_ids.sort_unstable();
-        thread_ids.dedup();
-        let sql = "SELECT neograph_pg_begin_v1(".to_owned();
-        let mut arguments = Self {
-            sql,
-            values: Vec::new(),
-        };
-        arguments
-            .push(thread_ids, Type::TEXT_ARRAY)
-            .boolean(patient);
-        arguments
+    fn call<'a>(&'a self, statement: &Statement<'a>, nth: i32) -> Arguments<'a> {
+        let is_upkeep = matches!(&self.change, Change::Save(save) if save.keeps_place);
+        let mut call = Arguments::of(self.change.function());
+        call.with("thread", self.thread_id())
+            .with("root", (!is_upkeep).then_some(self.root.as_str()))
+            .with("claim", self.claim)
+            .with("ledger", statement.ledger)
+            .with("receipt", statement.turn.map(|turn| turn.receipt))
+            .with("turn", statement.turn.map_or(0, |turn| turn.number))
+            .with("nth", nth)
+            .with("durable", statement.durable);
+        match &self.change {
+            Change::Save(save) => save.arguments(&mut call),
+            Change::Put(put) => put.arguments(&mut call),
+            Change::Clear(step) => drop(call.with("parent", &step.parent_id)),
+            Change::Delete(delete) => delete.arguments(&mut call),
+        }
+        call
     }
 
-    pub(crate) fn function(&mut self, name: &str) -> &mut Self {
-        let _ = write!(self.sql, "),{name}(");
-        self
-    }
-
-    pub(crate) fn push(&mut self, value: impl ToSql + Sync + 'a, kind: Type) -> &mut Self {
-        self.values.push((Box::new(value), kind));
-        let comma = if self.sql.ends_with('(') { "" } else { "," };
-        let _ = write!(self.sql, "{comma}${}", self.values.len());
-        self
-    }
-
-    pub(crate) fn texts(&mut self, items: impl Iterator<Item: ToSql + Sync + 'a>) -> &mut Self {
-        self.push(items.collect::<Vec<_>>(), Type::TEXT_ARRAY)
-    }
-
-    pub(crate) fn bigints(&mut self, items: impl Iterator<Item: ToSql + Sync + 'a>) -> &mut Self {
-        self.push(items.collect::<Vec<_>>(), Type::INT8_ARRAY)
-    }
-
-    pub(crate) fn integers(&mut self, items: impl Iterator<Item = i32>) -> &mut Self {
-        self.push(items.collect::<Vec<_>>(), Type::INT4_ARRAY)
-    }
-
-    pub(crate) fn byteas(&mut self, items: impl Iterator<Item = &'a [u8]>) -> &mut Self {
-        self.push(items.collect::<Vec<_>>(), Type::BYTEA_ARRAY)
-    }
-
-    pub(crate) fn boolean(&mut self, value: bool) -> &mut Self {
-        self.push(value, Type::BOOL)
-    }
-
-    /// Sends the statement. Column 0 of the row is the locks'; each later call has the next.
-    pub(crate) fn send(mut self, session: &mut Session) -> Result<postgres::Row> {
-        self.sql.push(')');
-        let params: Vec<_> = self
-            .values
-            .iter()
-            .map(|(value, kind)| (&**value as _, kind.clone()))
-            .collect();
-        session.write(&self.sql, &params)
+    /// Takes what its function returned.
+    fn settle(&mut self, answer: Option<&str>, shared: &Shared) -> Applied {
+        let answer = answer.unwrap_or_default();
+        let (word, detail) = answer.split_once(' ').unwrap_or((answer, ""));
+        match (word, &mut self.change) {
+            ("claimed" | "lost", _) => return Applied::Refused(conflict(word, &self.root)),
+            ("stale", Change::Save(save)) => save.start_over(),
+            ("subgraphs", Change::Delete(delete)) => delete.include(detail),
+            (_, change) => {
+                match change {
+                    Change::Save(save) => save.remember(detail, shared),
+                    Change::Delete(delete) => delete.forget(shared),
+                    Change::Put(_) | Change::Clear(_) => {}
+                }
+                return Applied::Done;
+            }
+        }
+        Applied::Resend
     }
 }
 
-/// Applies writes of which only puts share a thread, and says what became of each.
-pub(crate) fn apply(
+fn conflict(word: &str, root: &str) -> Error {
+    let message = match word {
+        "claimed" => format!("thread {root:?} is claimed by another store"),
+        _ => format!("the claim on thread {root:?} was lost: it lapsed, or the thread was erased"),
+    };
+    Error::new(ErrorKind::Conflict, message)
+}
+
+/// What the writes of one statement have in common.
+struct Statement<'a> {
+    ledger: &'a str,
+    turn: Option<Turn>,
+    durable: bool,
+}
+
+/// Applies writes of which only puts share a thread, and says what became of each. After a failure
+/// it can be called again with any of them, and none is applied twice.
+pub(crate) fn apply(session: &mut Session, writes: &mut [&mut Write]) -> Result<Vec<Applied>> {
+    let shared = Arc::clone(&session.shared);
+    if !session.in_transaction() {
+        receipts::close(session, |root| {
+            writes.iter().any(|write| write.root == root)
+        })?;
+    }
+    let (mut applied, mut due) = (Vec::with_capacity(writes.len()), Vec::new());
+    for (index, write) in writes.iter_mut().enumerate() {
+        let landed =
+            (write.doubt.as_ref()).map_or(Ok(false), |(attempt, nth)| attempt.applied(*nth));
+        if matches!(landed, Ok(false)) {
+            write.doubt = None;
+            if let Change::Save(save) = &mut write.change {
+                save.prepare(session)?;
+            }
+            due.push(index);
+        }
+        applied.push(landed.map_or_else(Applied::Refused, |_| Applied::Done));
+    }
+    due.sort_by_key(|&index| writes[index].change.function());
+    for (&index, answer) in due.iter().zip(send(session, writes, &due)?) {
+        applied[index] = writes[index].settle(answer.as_deref(), &shared);
+    }
+    Ok(applied)
+}
+
+/// Sends the writes at the indexes `due`, in that order.
+fn send(
     session: &mut Session,
     writes: &mut [&mut Write],
-    keep_order: bool,
-) -> Result<Vec<Applied>> {
-    let (mut saves, mut puts, mut clears, mut deletes) = (vec![], vec![], vec![], vec![]);
-    for write in writes.iter() {
-        match &**write {
-            Write::Save(save) => saves.push(&**save),
-            Write::Put(put) => puts.push(&**put),
-            Write::Clear(step) => clears.push(step),
-            Write::DeleteThread(thread_id) => deletes.push(thread_id.as_str()),
+    due: &[usize],
+) -> Result<Vec<Option<String>>> {
+    let sent = || due.iter().map(|&index| &*writes[index]);
+    let Some(first) = sent().next() else {
+        return Ok(Vec::new());
+    };
+    let is_pending = |write: &Write| matches!(write.change, Change::Put(_) | Change::Clear(_));
+    let alone = !session.in_transaction();
+    let may_lag = alone && session.shared.durability == Durability::Checkpoints;
+    let statement = Statement {
+        ledger: if session.shared.is_distributed() {
+            first.thread_id()
+        } else {
+            ""
+        },
+        turn: alone.then(|| receipts::next_turn(session)).transpose()?,
+        durable: !(may_lag && sent().all(is_pending)),
+    };
+    session.note_bytes(
+        sent()
+            .map(|write| write.bytes() - write.bytes_unsent())
+            .sum(),
+    );
+    let calls = Vec::from_iter(
+        sent()
+            .zip(1..)
+            .map(|(write, nth)| write.call(&statement, nth)),
+    );
+    let answers = match &calls[..] {
+        [call] => calls::one(session, call).map(|row| vec![row.get(0)]),
+        _ => {
+            let locks = Locks::on(sent().map(Write::thread_id));
+            let (threads, shared) = locks.in_order();
+            let mut share = Arguments::of("neograph_pg_share_v2");
+            share.array("threads", threads).array("shared", shared);
+            calls::many(session, &share, &calls)
+        }
+    };
+    // Only the server's own refusal proves that nothing was stored.
+    if let (Err(error), Some(turn)) = (&answers, statement.turn)
+        && error.kind() != ErrorKind::Database
+    {
+        let roots = sent().map(|write| write.root.clone()).collect();
+        let attempt = session.shared.unanswered.add(statement.ledger, turn, roots);
+        session.turn = None;
+        for (&index, nth) in due.iter().zip(1..) {
+            writes[index].doubt = Some((Arc::clone(&attempt), nth));
         }
     }
-    let threads = writes.iter().map(|write| write.thread_id()).collect();
-    let mut arguments = Arguments::locking(threads, writes.len() == 1);
-    if !saves.is_empty() {
-        save::call(&saves, keep_order, &mut arguments);
-    }
-    if !puts.is_empty() {
-        pending::call_put(&puts, &mut arguments);
-    }
-    if !clears.is_empty() {
-        pending::call_clear(&clears, &mut arguments);
-    }
-    if !deletes.is_empty() {
-        arguments
-            .function("neograph_pg_delete_threads_v1")
-            .texts(deletes.into_iter());
-    }
-    let sent = writes
-        .iter()
-        .map(|write| write.bytes() - write.bytes_unsent())
-        .sum();
-    session.note_bytes(sent);
-    let row = arguments.send(session)?;
+    answers
+}
 
-    let filed: Vec<Option<i64>> = if saves.is_empty() {
-        Vec::new()
-    } else {
-        row.get(1)
-    };
-    let mut filed = filed.into_iter();
-    let applied = writes.iter_mut().map(|write| match write {
-        Write::Save(save) => save
-            .settle(&mut filed)
-            .map_or(Applied::Resend, Applied::Saved),
-        _ => Applied::Done,
-    });
-    Ok(applied.collect())
+/// Applies writes of distinct threads in the transaction that is open, which holds their locks.
+pub(crate) fn apply_all(session: &mut Session, mut writes: Vec<Write>) -> Result<()> {
+    while !writes.is_empty() {
+        let applied = apply(session, &mut Vec::from_iter(&mut writes))?;
+        let mut again = Vec::new();
+        for (write, applied) in writes.into_iter().zip(applied) {
+            match applied {
+                Applied::Done => {}
+                Applied::Resend => again.push(write),
+                Applied::Refused(error) => return Err(error),
+            }
+        }
+        writes = again;
+    }
+    Ok(())
+}
+
+/// Fails with `Conflict` if a claim forbids this store to write to a thread whose lock it holds.
+pub(crate) fn check_claim(session: &mut Session, thread_id: &str) -> Result<()> {
+    let root = lineage::root(thread_id);
+    let claim = session.shared.claims.lock().get(&root).copied();
+    let mut call = Arguments::of("neograph_pg_enter_v2");
+    call.with("thread", thread_id)
+        .with("root", &root)
+        .with("claim", claim)
+        .with("ledger", "")
+        .with("receipt", None::<i64>)
+        .with("turn", 0)
+        .with("nth", 1)
+        .with("durable", true);
+    let refusal: Option<String> = calls::one(session, &call)?.get(0);
+    refusal.map_or(Ok(()), |word| Err(conflict(&word, &root)))
 }

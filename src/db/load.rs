@@ -1,198 +1,205 @@
-//! Checkpoints from the rows of `load_body.sql`.
+//! Fetching checkpoints.
+//!
+//! The engine's loads take one round trip, through a function. [`fetch`] takes several, and works
+//! on any rows: those of unmigrated tables, format 1's, and damaged ones.
 
-use std::collections::BTreeMap;
-use std::str::FromStr;
+use std::collections::{BTreeMap, BTreeSet, HashSet};
 
-use postgres::Row;
 use postgres::types::Type;
-use serde::de::DeserializeOwned;
 
-use super::Session;
-use super::queries::Query;
+use super::checkpoints::Checkpoints;
+use super::heads::Stored;
 use super::values::Values;
-use crate::format::shape::{self, Layout};
-use crate::format::{filing, foreign};
-use crate::hints::Hints;
-use crate::{Checkpoint, Error, Json, Result};
+use super::{Param, Session, tables};
+use crate::{Checkpoint, Error, ErrorKind, Result};
 
-/// Checkpoints, last saved first, from one snapshot.
-///
-/// Each is put together when it is asked for, so values that they share are held once until then.
-pub struct Checkpoints {
-    heads: std::vec::IntoIter<Head>,
-    values: Values,
+/// Which checkpoints to load.
+#[derive(Clone, Copy)]
+pub(crate) enum Pick<'a> {
+    /// The last so many of a thread.
+    Last(&'a str, i64),
+    /// By thread and id.
+    InThread(&'a str, &'a str),
+    /// By id, from the thread that saved it last.
+    Anywhere(&'a str),
 }
 
-/// The `head` array of `load_heads.sql`.
-struct Head([Option<String>; 16]);
-
-/// Those of the checkpoints `ids` that the thread still has, last saved first.
-pub(crate) fn group(session: &mut Session, thread_id: &str, ids: &[String]) -> Result<Checkpoints> {
-    let rows = Query::Group.run(
-        session,
-        &[(&thread_id, Type::TEXT), (&ids, Type::TEXT_ARRAY)],
-    )?;
-    Ok(Checkpoints::new(rows))
-}
-
-/// Says where `error` happened.
-pub(crate) fn in_checkpoint(error: Error, thread_id: &str, id: &str) -> Error {
-    error.context(format_args!("checkpoint {id:?} of thread {thread_id:?}"))
-}
-
-impl Checkpoints {
-    pub(crate) fn new(rows: Vec<Row>) -> Self {
-        let (mut heads, mut values) = (Vec::new(), Values::default());
-        for row in rows {
-            match row.get::<_, Option<Vec<_>>>(0) {
-                Some(head) => heads.push(Head(
-                    head.try_into().expect("load_heads.sql gives 16 fields"),
-                )),
-                None => values.add(row),
-            }
-        }
-        Self {
-            heads: heads.into_iter(),
-            values,
+pub(crate) fn load(session: &mut Session, pick: Pick) -> Result<Checkpoints> {
+    let (thread_id, id, most) = match pick {
+        Pick::Last(thread_id, most) => (Some(thread_id), None, most),
+        Pick::InThread(thread_id, id) => (Some(thread_id), Some(id), 1),
+        Pick::Anywhere(id) => (None, Some(id), 1),
+    };
+    let params: [Param; 3] = [
+        (&thread_id, Type::TEXT),
+        (&id, Type::TEXT),
+        (&most, Type::INT8),
+    ];
+    if tables::unmigrated(session)?.is_none() {
+        match quickly(session, &params) {
+            Ok(loaded) if loaded.is_complete() => return Ok(loaded),
+            // The server chokes on a version map of the wrong form.
+            Err(error) if is_bad_data(&error) && !session.in_transaction() => {}
+            Err(error) => return Err(error),
+            Ok(_) => {}
         }
     }
-
-    pub(crate) fn oldest_first(mut self) -> Self {
-        self.heads.as_mut_slice().reverse();
-        self
-    }
-
-    /// The id of the checkpoint that comes next.
-    pub(crate) fn next_id(&self) -> Option<&str> {
-        self.heads.as_slice().first()?.0[1].as_deref()
-    }
-
-    /// The next checkpoint, and the hints for a save that follows it.
-    pub(crate) fn next_with_hints(&mut self) -> Option<Result<(Checkpoint, Hints)>> {
-        let Head([thread_id, id, fields @ ..]) = self.heads.next()?;
-        let (thread_id, id) = (thread_id.unwrap_or_default(), id.unwrap_or_default());
-        Some(match assemble(fields, &self.values) {
-            Ok((checkpoint, hints)) => Ok((
-                Checkpoint {
-                    thread_id,
-                    id,
-                    ..checkpoint
-                },
-                hints,
-            )),
-            Err(error) => Err(in_checkpoint(
-                error.with_kind(crate::ErrorKind::Corrupt),
-                &thread_id,
-                &id,
-            )),
-        })
-    }
-}
-
-impl Iterator for Checkpoints {
-    type Item = Result<Checkpoint>;
-
-    fn next(&mut self) -> Option<Self::Item> {
-        Some(self.next_with_hints()?.map(|(checkpoint, _)| checkpoint))
-    }
-
-    fn size_hint(&self) -> (usize, Option<usize>) {
-        self.heads.size_hint()
-    }
-}
-
-impl ExactSizeIterator for Checkpoints {}
-
-pub(crate) fn parse_column<T: DeserializeOwned>(column: &str, text: Option<&str>) -> Result<T> {
-    serde_json::from_str(text.unwrap_or_default())
-        .map_err(|error| Error::corrupt(format!("column {column}: {error}")))
-}
-
-fn number<T: FromStr>(text: Option<String>) -> Result<T> {
-    let number = text.and_then(|text| text.parse().ok());
-    number.ok_or_else(|| Error::corrupt("a numeric column holds no number"))
-}
-
-fn assemble(fields: [Option<String>; 14], values: &Values) -> Result<(Checkpoint, Hints)> {
-    let [
-        parent_id,
-        current_node,
-        next_nodes,
-        phase,
-        barriers,
-        map,
-        global_version,
-        metadata,
-        step,
-        timestamp,
-        schema_version,
-        shape,
-        versions,
-        shape_0_16,
-    ] = fields;
-    let filed: BTreeMap<String, i64> = parse_column("channel_versions", map.as_deref())?;
-    let metadata = metadata.unwrap_or_default();
-    let (shape, versions, metadata) = match shape {
-        Some(shape) => (shape, versions, metadata),
-        None => {
-            let (mut shape, versions) = match &shape_0_16 {
-                Some(stored) => foreign::shape_from_0_16(stored, &filed)?,
-                None => (
-                    foreign::shape_from_versions(&filed, number(global_version)?),
-                    "null",
-                ),
-            };
-            let metadata = foreign::open_envelope(&metadata, &mut shape)?.to_owned();
-            (shape, Some(versions.to_owned()), metadata)
-        }
-    };
-    let (state, hints) = fill(&shape, &filed, values)?;
-    let checkpoint = Checkpoint {
-        parent_id: parent_id.unwrap_or_default(),
-        channel_values: Json::trusted(state),
-        channel_versions: versions.map(Json::trusted).unwrap_or_default(),
-        current_node: current_node.unwrap_or_default(),
-        next_nodes: parse_column("next_nodes", next_nodes.as_deref())?,
-        interrupt_phase: filing::parse_phase(&phase.unwrap_or_default())?,
-        barrier_state: parse_column("barrier_state", barriers.as_deref())?,
-        metadata: Json::trusted(metadata),
-        step: number(step)?,
-        timestamp: number(timestamp)?,
-        schema_version: number::<i32>(schema_version)?.cast_unsigned(),
-        ..Checkpoint::default()
-    };
-    Ok((checkpoint, hints))
-}
-
-/// The state: `shape` with each channel's value in its place.
-fn fill(shape: &str, filed: &BTreeMap<String, i64>, values: &Values) -> Result<(String, Hints)> {
-    let slots = Layout::of(shape)?.slots;
-    // A value with no place would load as null.
-    if slots.len() != filed.len() {
-        return Err(Error::corrupt(
-            "channel_versions does not name the state's channels",
-        ));
-    }
-    let in_channel = |index: usize, error: Error| {
-        error.context(format_args!("channel {:?}", slots[index].channel))
-    };
-    let mut chains = Vec::with_capacity(slots.len());
-    for (index, slot) in slots.iter().enumerate() {
-        let chain = match filed.get(&slot.channel) {
-            Some(&number) => values.chain(&slot.channel, number),
-            None => Err(Error::corrupt("missing from channel_versions")),
-        };
-        chains.push(chain.map_err(|error| in_channel(index, error))?);
-    }
-    let capacity = shape.len() + chains.iter().map(|chain| chain.capacity()).sum::<usize>();
-    let mut hints = Hints::new();
-    let state = shape::splice(shape, &slots, capacity, |index, out| {
-        let slot = &slots[index];
-        let hint = chains[index]
-            .write(slot.version, out)
-            .map_err(|error| in_channel(index, error))?;
-        hints.extend(hint.map(|hint| (slot.channel.clone(), hint)));
-        Ok(())
+    let mut loaded = tables::snapshot(session, |session| {
+        let sql = "SELECT {head}, c.ngpg_digest, c.ngpg_sealed FROM neograph_checkpoints AS c
+            WHERE ($1 IS NULL OR c.thread_id = $1) AND ($2 IS NULL OR c.checkpoint_id = $2)
+            ORDER BY {newest_first} LIMIT $3";
+        let mut loaded = [from_heads(&tables::read(session, sql, &params)?, session)];
+        add_values(session, &mut loaded)?;
+        Ok(loaded.into_iter().next().expect("it was just made"))
     })?;
-    Ok((state, hints))
+    loaded.values.without_floors = true;
+    Ok(loaded)
+}
+
+/// One checkpoint. The thread's next save may build on it.
+pub(crate) fn one(session: &mut Session, pick: Pick) -> Result<Option<Checkpoint>> {
+    let mut loaded = load(session, pick)?;
+    let thread_id = loaded.heads.front().map(|head| head.thread_id.clone());
+    let (Some(thread_id), Some(result)) = (thread_id, loaded.next_with_hints()) else {
+        return Ok(None);
+    };
+    drop(loaded);
+    let cache = &session.shared.hints;
+    match result {
+        Ok((checkpoint, Some(hints))) => {
+            let state = checkpoint.channel_values.as_str();
+            cache.put(&thread_id, hints, state.len(), || state.to_owned());
+            Ok(Some(checkpoint))
+        }
+        Err(error) if error.kind() == ErrorKind::Corrupt => {
+            cache.forget(&thread_id);
+            Err(error)
+        }
+        other => other.map(|(checkpoint, _)| Some(checkpoint)),
+    }
+}
+
+fn is_bad_data(error: &Error) -> bool {
+    error.sqlstate().is_some_and(|code| code.starts_with("22"))
+}
+
+fn quickly(session: &mut Session, params: &[Param]) -> Result<Checkpoints> {
+    let mut loaded = Checkpoints::new(session.shared.keys.clone());
+    for row in session.call("SELECT * FROM neograph_pg_load_v2($1, $2, $3)", params)? {
+        match row.get(0) {
+            Some(head) => loaded
+                .heads
+                .push_back(Stored::new(head, row.get(5), row.get(6))),
+            None => loaded.values.add(row),
+        }
+    }
+    Ok(loaded)
+}
+
+fn from_heads(rows: &[postgres::Row], session: &Session) -> Checkpoints {
+    let mut loaded = Checkpoints::new(session.shared.keys.clone());
+    let heads = rows
+        .iter()
+        .map(|row| Stored::new(row.get(0), row.get(1), row.get(2)));
+    loaded.heads.extend(heads);
+    loaded
+}
+
+/// For each of some threads, its checkpoints `c` that meet a `condition`, last saved first. The
+/// condition's parameters start at `$2`. Call it in a snapshot, or under the threads' locks.
+pub(crate) fn fetch(
+    session: &mut Session,
+    thread_ids: &[String],
+    condition: &str,
+    params: &[Param],
+) -> Result<Vec<Checkpoints>> {
+    let sql = format!(
+        "SELECT {{head}}, c.ngpg_digest, c.ngpg_sealed FROM neograph_checkpoints AS c
+        WHERE c.thread_id = asked.thread_id AND {condition} ORDER BY {{newest_first}}"
+    );
+    let each = tables::read_each(session, thread_ids, &sql, params)?;
+    let mut loaded = Vec::from_iter(each.iter().map(|rows| from_heads(rows, session)));
+    add_values(session, &mut loaded).map(|()| loaded)
+}
+
+/// The checkpoints `ids` of a thread, in that order, for as long as their values fit in about
+/// `bytes`. Also returns how many of the ids that covers, which is at least one.
+pub(crate) fn fetch_some(
+    session: &mut Session,
+    thread_id: &str,
+    ids: &[String],
+    bytes: i64,
+) -> Result<(Checkpoints, usize)> {
+    let sql = "SELECT {head}, c.ngpg_digest, c.ngpg_sealed, wanted.nth
+        FROM unnest($2) WITH ORDINALITY AS wanted (id, nth), LATERAL (
+            SELECT * FROM neograph_checkpoints WHERE thread_id = $1 AND checkpoint_id = wanted.id
+            OFFSET 0
+        ) AS c ORDER BY wanted.nth";
+    let thread: Param = (&thread_id, Type::TEXT);
+    let rows = tables::read(session, sql, &[thread.clone(), (&ids, Type::TEXT_ARRAY)])?;
+    let mut loaded = [from_heads(&rows, session)];
+
+    let (mut seen, mut channels, mut numbers, mut owners) =
+        (HashSet::new(), vec![], vec![], vec![]);
+    for (owner, head) in loaded[0].heads.iter().enumerate() {
+        for (channel, number) in head.named().filter(|key| seen.insert(*key)) {
+            channels.push(channel);
+            numbers.push(number);
+            owners.push(owner as i64);
+        }
+    }
+    let params: [Param; 5] = [
+        thread,
+        (&channels, Type::TEXT_ARRAY),
+        (&numbers, Type::INT8_ARRAY),
+        (&owners, Type::INT8_ARRAY),
+        (&bytes, Type::INT8),
+    ];
+    let over = tables::read(session, include_str!("sql/first_over.sql"), &params)?;
+    let fitting = over
+        .first()
+        .map_or(rows.len(), |row| row.get::<_, i64>(0).max(1) as usize);
+    let covered = rows
+        .get(fitting)
+        .map_or(ids.len(), |row| row.get::<_, i64>(3) as usize - 1);
+    loaded[0].heads.truncate(fitting);
+    add_values(session, &mut loaded)?;
+    let [loaded] = loaded;
+    Ok((loaded, covered))
+}
+
+/// Fetches the rows that the heads name. Each of `loaded` is of a thread of its own.
+fn add_values(session: &mut Session, loaded: &mut [Checkpoints]) -> Result<()> {
+    let wanted = loaded.iter().filter_map(|checkpoints| {
+        let keys = checkpoints.heads.iter().flat_map(Stored::named);
+        Some((checkpoints.heads.front()?.thread_id.clone(), keys.collect()))
+    });
+    let mut found = values(session, &wanted.collect())?;
+    for checkpoints in loaded {
+        let thread_id = checkpoints.heads.front().map(|head| &head.thread_id);
+        checkpoints.values = thread_id
+            .and_then(|id| found.remove(id))
+            .unwrap_or_default();
+    }
+    Ok(())
+}
+
+/// For each thread, the rows with these channels and numbers, and all that they rest on.
+pub(crate) fn values(
+    session: &mut Session,
+    wanted: &BTreeMap<String, BTreeSet<(&str, i64)>>,
+) -> Result<BTreeMap<String, Values>> {
+    if wanted.is_empty() {
+        return Ok(BTreeMap::new());
+    }
+    let thread_ids = Vec::from_iter(wanted.keys().cloned());
+    let keys = serde_json::to_string(wanted).expect("strings and numbers always serialize");
+    let sql = include_str!("sql/values.sql");
+    let each = tables::read_each(session, &thread_ids, sql, &[(&keys, Type::TEXT)])?;
+    let values = each.into_iter().map(|rows| {
+        let mut values = Values::default();
+        rows.into_iter().for_each(|row| values.add(row));
+        values
+    });
+    Ok(thread_ids.into_iter().zip(values).collect())
 }

@@ -6,8 +6,8 @@ use std::time::{Duration, Instant};
 use postgres_protocol::escape::escape_identifier;
 
 use super::schema::{INDEXES, Schema, TABLES};
-use super::{Session, scripts};
-use crate::{ErrorKind, FORMAT_VERSION, Result};
+use super::{Session, scripts, sql};
+use crate::{ErrorKind, Result};
 
 /// Locks with two keys cannot collide with the threads' locks, which have one. Each schema has
 /// its own.
@@ -26,12 +26,8 @@ const WORTH_RETRYING: [&str; 5] = ["55P03", "40P01", "23505", "42P07", "42710"];
 /// No privilege, no schema to create in, and a read-only server.
 const NOT_ALLOWED: [&str; 3] = ["42501", "3F000", "25006"];
 
-fn upgrade_sql(from: u32) -> String {
-    scripts::after(from) + &Schema::stamp_sql()
-}
-
 fn index_sql(how: &str, (name, target): (&str, &str)) -> String {
-    format!("CREATE INDEX {how} {name} ON {target};\n")
+    sql::fill(&format!("CREATE INDEX {how} {name} ON {target};\n"))
 }
 
 /// The SQL that prepares a database, for a DBA to run with `psql` as the owner of the tables.
@@ -40,14 +36,14 @@ fn index_sql(how: &str, (name, target): (&str, &str)) -> String {
 pub fn migration_sql(role: Option<&str>) -> String {
     let mut sql = format!(
         "BEGIN;\nSELECT pg_advisory_xact_lock({LOCK_KEYS});\n\n{}COMMIT;\n\n",
-        upgrade_sql(0)
+        *scripts::MIGRATION
     );
     sql.extend(INDEXES.map(|index| index_sql("CONCURRENTLY IF NOT EXISTS", index)));
     let (comment, role) = role.map_or(("-- ", "your_role".to_owned()), |role| {
         ("", escape_identifier(role))
     });
     let (tables, functions) = (
-        TABLES.join(", "),
+        [&TABLES[..], &[sql::SIDE_TABLES]].concat().join(", "),
         scripts::names("CREATE OR REPLACE FUNCTION ").join(", "),
     );
     let _ = write!(
@@ -63,7 +59,7 @@ pub fn migration_sql(role: Option<&str>) -> String {
 pub(crate) fn upgrade(session: &mut Session, deadline: Instant) -> Result<Schema> {
     loop {
         let schema = Schema::inspect(session)?;
-        if schema.format >= FORMAT_VERSION {
+        if schema.is_current {
             return Ok(schema);
         }
         let Err(error) = session.transaction(|session| apply(session, "")) else {
@@ -93,7 +89,10 @@ pub(crate) fn upgrade(session: &mut Session, deadline: Instant) -> Result<Schema
 pub(crate) fn recreate(session: &mut Session) -> Result<()> {
     // In the order in which a save takes them.
     let [checkpoints, blobs, writes] = TABLES;
-    let drop = format!("DROP TABLE IF EXISTS {blobs}, {checkpoints}, {writes}");
+    let drop = format!(
+        "DROP TABLE IF EXISTS {blobs}, {checkpoints}, {writes};
+        DELETE FROM neograph_pg_claims; DELETE FROM neograph_checkpoint_managed_budget_effects"
+    );
     session.transaction(|session| apply(session, &drop))
 }
 
@@ -101,11 +100,10 @@ fn apply(session: &mut Session, first: &str) -> Result<()> {
     session.script(&format!(
         "SELECT pg_advisory_xact_lock({LOCK_KEYS}); {first}"
     ))?;
-    let from = Schema::inspect(session)?.format;
-    if from >= FORMAT_VERSION {
+    if Schema::inspect(session)?.is_current {
         return Ok(());
     }
-    session.script(&upgrade_sql(from))?;
+    session.script(&scripts::MIGRATION)?;
     let sizes = TABLES.map(|table| format!("pg_relation_size('{table}')"));
     let size: i64 = session
         .query_one(&format!("SELECT {}", sizes.join(" + ")), &[])?

@@ -1,14 +1,30 @@
-//! Everything that speaks SQL.
+//! Everything that speaks SQL. Imports point down this list.
+//!
+//! - Writes: [`batch`] sends [`save`]s, [`pending`] writes and [`family`] deletes as function
+//!   `calls`, under [`receipts`].
+//! - Reads: [`load`] gives [`checkpoints`], made of `heads` and [`values`].
+//! - The schema: [`migrate`], [`tables`], [`schema`] and [`scripts`], with the SQL in [`sql`].
+//! - One connection: [`Session`], and the [`Shared`] state of its store.
 
 pub(crate) mod batch;
+mod calls;
+pub(crate) mod checkpoints;
+pub(crate) mod family;
+mod heads;
 pub(crate) mod load;
+pub(crate) mod locks;
 pub(crate) mod migrate;
 pub(crate) mod pending;
-pub(crate) mod queries;
+mod receipts;
 pub(crate) mod save;
 pub(crate) mod schema;
 pub(crate) mod scripts;
 mod session;
-mod values;
+mod shared;
+pub(crate) mod sql;
+pub(crate) mod tables;
+mod unanswered;
+pub(crate) mod values;
 
-pub(crate) use session::Session;
+pub(crate) use session::{Param, Session};
+pub(crate) use shared::Shared;

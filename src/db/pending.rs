@@ -2,16 +2,15 @@
 
 use postgres::types::Type;
 
-use super::Session;
-use super::batch::{self, Arguments};
-use super::queries::Query;
-use crate::format::limits::{self, MAX_CALL_BYTES};
+use super::calls::Arguments;
+use super::{Session, Shared, tables};
+use crate::format::{limits, pending};
 use crate::{Json, PendingWrite, Result};
 
 /// The step that pending writes belong to.
 pub(crate) struct Step {
-    pub(crate) thread_id: String,
-    pub(crate) parent_id: String,
+    pub(super) thread_id: String,
+    pub(super) parent_id: String,
 }
 
 impl Step {
@@ -29,76 +28,74 @@ impl Step {
             (&self.thread_id as _, Type::TEXT),
             (&self.parent_id as _, Type::TEXT),
         ];
-        let rows = Query::Writes.run(session, &params)?;
-        let writes = rows.iter().map(|row| PendingWrite {
-            task_id: row.get(0),
-            task_path: row.get(1),
-            node_name: row.get(2),
-            writes: Json::trusted(row.get(3)),
-            command: Json::trusted(row.get(4)),
-            sends: Json::trusted(row.get(5)),
-            step: row.get(6),
-            timestamp: row.get(7),
-        });
-        Ok(writes.collect())
+        let rows = if tables::unmigrated(session)?.is_some() {
+            let sql = "SELECT {pending} FROM neograph_checkpoint_writes AS w
+                WHERE w.thread_id = $1 AND w.parent_checkpoint_id = $2 ORDER BY w.seq";
+            tables::read(session, sql, &params)?
+        } else {
+            session.call("SELECT * FROM neograph_pg_get_writes_v2($1, $2)", &params)?
+        };
+        let open = |row| stored(&self.thread_id, row).open(&session.shared.keys);
+        rows.iter().map(open).collect()
+    }
+}
+
+/// A row that starts with the columns of [`PENDING`](super::sql::PENDING).
+pub(crate) fn stored(thread_id: &str, row: &postgres::Row) -> pending::Row {
+    pending::Row {
+        thread_id: thread_id.to_owned(),
+        parent_id: row.get(0),
+        write: PendingWrite {
+            task_id: row.get(1),
+            task_path: row.get(2),
+            node_name: row.get(3),
+            writes: Json::trusted(row.get(4)),
+            command: Json::trusted(row.get(5)),
+            sends: Json::trusted(row.get(6)),
+            step: row.get(7),
+            timestamp: row.get(8),
+        },
+        digest: row.get(9),
+        sealed: row.get(10),
     }
 }
 
 pub(crate) struct Put {
-    pub(crate) step: Step,
-    write: PendingWrite,
-    /// Tells a retry from a second, equal write.
-    token: i64,
+    row: pending::Row,
+    bytes: usize,
 }
 
 impl Put {
-    pub(crate) fn new(step: Step, write: PendingWrite) -> Result<Self> {
-        limits::check_key(&[
-            ("thread id", &step.thread_id),
-            ("parent checkpoint id", &step.parent_id),
-            ("task id", &write.task_id),
-        ])?;
-        limits::check_name("task path", &write.task_path)?;
-        limits::check_name("a node's name", &write.node_name)?;
-        limits::check_value("the pending write's writes", &write.writes)?;
-        limits::check_value("the pending write's command", &write.command)?;
-        limits::check_value("the pending write's sends", &write.sends)?;
-        let put = Self {
-            step,
-            write,
-            token: batch::token(),
-        };
-        limits::check_size(put.bytes(), MAX_CALL_BYTES)
-            .map_err(|error| error.context("pending write"))?;
-        Ok(put)
+    pub(crate) fn new(
+        thread_id: &str,
+        parent_id: &str,
+        write: PendingWrite,
+        shared: &Shared,
+    ) -> Result<Self> {
+        let (bytes, key) = (pending::bytes(&write), shared.key_for(shared.storage));
+        pending::Row::new(thread_id, parent_id, write, key).map(|row| Self { row, bytes })
     }
 
-    pub(crate) fn bytes(&self) -> usize {
-        let parts = [&self.write.writes, &self.write.command, &self.write.sends];
-        parts.iter().map(|json| json.as_str().len()).sum()
+    pub(super) fn thread_id(&self) -> &str {
+        &self.row.thread_id
     }
-}
 
-pub(super) fn call_put<'a>(puts: &[&'a Put], arguments: &mut Arguments<'a>) {
-    let writes = || puts.iter().map(|put| &put.write);
-    arguments
-        .function("neograph_pg_put_writes_v1")
-        .texts(puts.iter().map(|put| put.step.thread_id.as_str()))
-        .texts(puts.iter().map(|put| put.step.parent_id.as_str()))
-        .texts(writes().map(|w| w.task_id.as_str()))
-        .texts(writes().map(|w| w.task_path.as_str()))
-        .texts(writes().map(|w| w.node_name.as_str()))
-        .texts(writes().map(|w| w.writes.as_str()))
-        .texts(writes().map(|w| w.command.as_str()))
-        .texts(writes().map(|w| w.sends.as_str()))
-        .bigints(writes().map(|w| w.step))
-        .bigints(writes().map(|w| w.timestamp))
-        .bigints(puts.iter().map(|put| put.token));
-}
+    pub(super) fn bytes(&self) -> usize {
+        self.bytes
+    }
 
-pub(super) fn call_clear<'a>(steps: &[&'a Step], arguments: &mut Arguments<'a>) {
-    arguments
-        .function("neograph_pg_clear_writes_v1")
-        .texts(steps.iter().map(|step| step.thread_id.as_str()))
-        .texts(steps.iter().map(|step| step.parent_id.as_str()));
+    pub(super) fn arguments<'a>(&'a self, call: &mut Arguments<'a>) {
+        let write = &self.row.write;
+        call.with("parent", &self.row.parent_id)
+            .with("task", &write.task_id)
+            .with("path", &write.task_path)
+            .with("node", &write.node_name)
+            .with("writes", write.writes.as_str())
+            .with("command", write.command.as_str())
+            .with("sends", write.sends.as_str())
+            .with("step", write.step)
+            .with("saved_ms", write.timestamp)
+            .with("digest", self.row.digest.as_deref())
+            .with("sealed", self.row.sealed.as_deref());
+    }
 }

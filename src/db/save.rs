@@ -1,279 +1,238 @@
-//! A checkpoint on its way to the server: checked, split into values, and compared with the hints.
+//! A checkpoint on its way to the server.
 
-use std::borrow::Cow;
-use std::fmt::Write;
+use std::mem::take;
 
-use super::batch::Arguments;
-use crate::format::delta::{self, Digest, Tail};
-use crate::format::filing;
-use crate::format::limits::{self, MAX_CALL_BYTES, MAX_VALUE_BYTES};
-use crate::format::shape::{self, Layout, Slot};
-use crate::hints::{Hint, Hints};
-use crate::{Checkpoint, Result, Storage};
+use super::calls::Arguments;
+use super::load::{self, Pick};
+use super::{Session, Shared};
+use crate::format::draft::Draft;
+use crate::format::filing::random;
+use crate::format::plan::{self, Ground, Planned};
+use crate::hints::{Hints, Remembered};
+use crate::{Checkpoint, ErrorKind, Result, Storage};
 
-/// What the server is sent of one value.
-enum Form {
-    Whole,
-    /// Nothing: this row holds it.
-    Unchanged(Hint),
-    /// What it adds to this row.
-    Appended(Hint, Tail),
-}
-
-struct Value {
-    slot: Slot,
-    digest: Digest,
-    form: Form,
-}
+/// A compact state of this size is worth a read, to find a base that the store does not remember.
+const SHORTEST_FETCHED: usize = 4 << 10;
 
 pub(crate) struct Save {
-    checkpoint: Checkpoint,
-    storage: Storage,
-    values: Vec<Value>,
-    global_version: i64,
-    shape: String,
-    /// Tells a retry from a second save of the same id.
+    draft: Draft,
+    /// Also record that the thread has a managed budget.
+    pub(crate) obliged: bool,
+    /// It replaces a checkpoint without changing its place in the history.
+    pub(crate) keeps_place: bool,
+    /// What the values become, once that is decided.
+    plan: Option<Vec<Planned>>,
+    /// The checkpoint that the plan builds on, and its token.
+    anchor: Option<(String, i64)>,
+    was_refused: bool,
     token: i64,
 }
 
-/// One element of each `v_` array of `neograph_pg_save_v1`.
-struct ValueRow<'a> {
-    owner: i32,
-    channel: &'a str,
-    filed: i64,
-    spare: i64,
-    digest: &'a [u8],
-    base: Option<i64>,
-    text: Option<Cow<'a, str>>,
-}
-
-fn check(checkpoint: &Checkpoint) -> Result<()> {
-    limits::check_key(&[
-        ("thread id", &checkpoint.thread_id),
-        ("checkpoint id", &checkpoint.id),
-    ])?;
-    limits::check_name("parent id", &checkpoint.parent_id)?;
-    let barriers = checkpoint.barrier_state.iter();
-    let in_barriers = barriers.flat_map(|(barrier, arrived)| arrived.iter().chain([barrier]));
-    for node in in_barriers
-        .chain(&checkpoint.next_nodes)
-        .chain([&checkpoint.current_node])
-    {
-        limits::check_name("a node's name", node)?;
-    }
-    limits::check_size(payload(checkpoint), MAX_CALL_BYTES)
-        .map_err(|error| error.context("checkpoint"))?;
-    limits::check_value("metadata", &checkpoint.metadata)?;
-    limits::check_value("channel_versions", &checkpoint.channel_versions)
-}
-
-fn payload(checkpoint: &Checkpoint) -> usize {
-    let parts = [
-        &checkpoint.channel_values,
-        &checkpoint.channel_versions,
-        &checkpoint.metadata,
-    ];
-    parts.iter().map(|json| json.as_str().len()).sum()
-}
-
-impl Value {
-    fn new(slot: Slot, text: &str, hint: Option<&Hint>) -> Self {
-        let Some(&hint) = hint else {
-            return Self {
-                slot,
-                digest: delta::digest(text),
-                form: Form::Whole,
-            };
-        };
-        let (digest, tail) = delta::digest_and_tail(text, hint.len, &hint.digest);
-        let form = match tail {
-            _ if digest == hint.digest && slot.version == hint.version => Form::Unchanged(hint),
-            Some(tail) if delta::chain_fits(hint.links + 1, text.len()) => {
-                Form::Appended(hint, tail)
-            }
-            _ => Form::Whole,
-        };
-        Self { slot, digest, form }
-    }
-}
-
 impl Save {
-    pub(crate) fn new(checkpoint: Checkpoint, storage: Storage, hints: &Hints) -> Result<Self> {
-        check(&checkpoint)?;
-        let state = checkpoint.channel_values.as_str();
-        let Layout {
-            slots,
-            global_version,
-        } = Layout::of(state)?;
-        let shape = shape::hollow(state, &slots)?;
-        let mut values = Vec::with_capacity(slots.len());
-        for slot in slots {
-            limits::check_key(&[
-                ("thread id", &checkpoint.thread_id),
-                ("channel name", &slot.channel),
-            ])?;
-            limits::check_size(slot.span.len(), MAX_VALUE_BYTES)
-                .map_err(|error| error.context(format_args!("channel {:?}", slot.channel)))?;
-            // A compact row has no mirror to extend, and a mirrored one would outlive a conversion.
-            let hint = hints
-                .get(&slot.channel)
-                .filter(|hint| filing::storage_of(hint.filed) == storage);
-            let text = &state[slot.span.clone()];
-            values.push(Value::new(slot, text, hint));
+    /// Plans the save at once, on the caller's thread, unless its base has to be fetched.
+    pub(crate) fn new(checkpoint: Checkpoint, storage: Storage, shared: &Shared) -> Result<Self> {
+        let mut save = Self {
+            draft: Draft::new(checkpoint, storage, shared.key_for(storage))?,
+            obliged: false,
+            keeps_place: false,
+            plan: None,
+            anchor: None,
+            was_refused: false,
+            token: (random() >> 2).cast_signed(),
+        };
+        let base = save.remembered(shared);
+        if !save.wants_better_than(base.as_ref()) {
+            save.plan_on(base)?;
         }
-        Ok(Self {
-            checkpoint,
-            storage,
-            values,
-            global_version,
-            shape,
-            token: super::batch::token(),
-        })
+        Ok(save)
     }
 
-    pub(crate) fn thread_id(&self) -> &str {
-        &self.checkpoint.thread_id
+    pub(super) fn thread_id(&self) -> &str {
+        &self.draft.head.routing.thread_id
     }
 
-    pub(crate) fn bytes(&self) -> usize {
-        payload(&self.checkpoint)
+    pub(super) fn bytes(&self) -> usize {
+        self.draft.bytes
     }
 
-    pub(crate) fn bytes_unsent(&self) -> usize {
-        let unsent = self.values.iter().map(|value| match value.form {
-            Form::Whole => 0,
-            Form::Unchanged(hint) | Form::Appended(hint, _) => hint.len,
+    pub(super) fn bytes_unsent(&self) -> usize {
+        let unsent = self.values().iter().map(|value| {
+            let len = value.hint.span.len();
+            len.saturating_sub(value.row.as_ref().map_or(0, |row| row.bytes(len)))
         });
         unsent.sum()
     }
 
-    /// Reads this save's share of the server's answer: the hints for the thread's next save, or
-    /// `None` if a hint was outdated. Then nothing was saved, and the next try sends everything.
-    pub(crate) fn settle(
-        &mut self,
-        answer: &mut impl Iterator<Item = Option<i64>>,
-    ) -> Option<Hints> {
-        let mut hints = Hints::with_capacity(self.values.len());
-        for value in &self.values {
-            let (base_is_there, links) = match value.form {
-                Form::Whole => (true, 0),
-                Form::Unchanged(hint) => (true, hint.links),
-                Form::Appended(base, _) => (answer.next().flatten().is_some(), base.links + 1),
-            };
-            if let Some(filed) = answer.next().flatten().filter(|_| base_is_there) {
-                let Slot {
-                    channel,
-                    version,
-                    span,
-                } = &value.slot;
-                let hint = Hint {
-                    digest: value.digest,
-                    len: span.len(),
-                    version: *version,
-                    filed,
-                    links,
-                };
-                hints.insert(channel.clone(), hint);
+    fn values(&self) -> &[Planned] {
+        self.plan.as_deref().unwrap_or_default()
+    }
+
+    fn key_id(&self) -> Option<[u8; 4]> {
+        self.draft.sealer.as_ref().map(|sealer| sealer.id)
+    }
+
+    /// Whether the rows that `hints` describe can be built on.
+    ///
+    /// A save that goes back to an earlier checkpoint may be a replay after damage, so it builds
+    /// only on rows that a load has checked.
+    fn suits(&self, hints: &Hints) -> bool {
+        let Checkpoint { id, parent_id, .. } = &self.draft.head.routing;
+        let follows = parent_id.is_empty() || [parent_id, id].contains(&&hints.checkpoint_id);
+        (hints.storage, hints.key) == (self.draft.storage, self.key_id())
+            && (hints.checked || follows)
+    }
+
+    fn remembered(&self, shared: &Shared) -> Option<Remembered> {
+        (shared.hints.get(self.thread_id())).filter(|(hints, _)| self.suits(hints))
+    }
+
+    /// Compact storage stays small however little the store remembers.
+    fn wants_better_than(&self, base: Option<&Remembered>) -> bool {
+        self.draft.storage != Storage::Compatible
+            && self.draft.state.len() >= SHORTEST_FETCHED
+            && base.is_none_or(|(_, state)| state.is_none())
+    }
+
+    fn plan_on(&mut self, base: Option<Remembered>) -> Result<()> {
+        let ground = match &base {
+            Some((hints, state)) => Ground::Hints(hints, state.as_deref().map(String::as_str)),
+            None if self.was_refused => Ground::Refused,
+            None => Ground::Nothing,
+        };
+        let values = plan::plan(&mut self.draft, ground)?;
+        let stands_alone = |value: &Planned| value.row.as_ref().is_some_and(|it| it.base.is_none());
+        let base = base.filter(|_| !values.iter().all(stands_alone));
+        self.anchor = base.map(|(hints, _)| (hints.checkpoint_id.clone(), hints.token));
+        self.plan = Some(values);
+        Ok(())
+    }
+
+    /// Makes the plan, if there is none yet.
+    pub(super) fn prepare(&mut self, session: &mut Session) -> Result<()> {
+        if self.plan.is_some() {
+            return Ok(());
+        }
+        let mut base = self
+            .remembered(&session.shared)
+            .filter(|_| !self.was_refused);
+        if !self.was_refused && self.wants_better_than(base.as_ref()) {
+            base = self.fetch_base(session)?;
+        }
+        self.plan_on(base)
+    }
+
+    /// The parent, or for a new run the thread's latest checkpoint.
+    fn fetch_base(&self, session: &mut Session) -> Result<Option<Remembered>> {
+        let pick = match self.draft.head.routing.parent_id.as_str() {
+            "" if self.keeps_place => return Ok(None),
+            "" => Pick::Last(self.thread_id(), 1),
+            parent_id => Pick::InThread(self.thread_id(), parent_id),
+        };
+        let loaded = load::load(session, pick).and_then(|mut it| it.next_with_hints().transpose());
+        match loaded {
+            Ok(Some((checkpoint, Some(hints)))) if self.suits(&hints) => {
+                let state = checkpoint.channel_values.into_string();
+                Ok(Some((hints.into(), Some(state.into()))))
             }
+            Err(error) if !matches!(error.kind(), ErrorKind::Corrupt | ErrorKind::Key) => {
+                Err(error)
+            }
+            _ => Ok(None),
         }
-        if hints.len() == self.values.len() {
-            return Some(hints);
-        }
-        self.values
-            .iter_mut()
-            .for_each(|value| value.form = Form::Whole);
-        None
     }
 
-    /// Appends the value rows in the order that `settle` expects, and returns the members of the
-    /// version map.
-    fn rows<'a>(&'a self, owner: i32, rows: &mut Vec<ValueRow<'a>>) -> String {
-        let mut map = String::new();
-        for value in &self.values {
-            let channel = value.slot.channel.as_str();
-            let text = &self.checkpoint.channel_values.as_str()[value.slot.span.clone()];
-            let relied_on = |hint: &'a Hint| ValueRow {
-                owner,
-                channel,
-                filed: hint.filed,
-                spare: 0,
-                digest: &hint.digest,
-                base: None,
-                text: None,
-            };
-            let added = |base, text| {
-                let (filed, spare) =
-                    filing::numbers(self.storage, value.slot.version, &value.digest);
-                ValueRow {
-                    owner,
-                    channel,
-                    filed,
-                    spare,
-                    digest: &value.digest,
-                    base,
-                    text: Some(text),
+    /// The server found the plan outdated, so the next try sends everything.
+    pub(super) fn start_over(&mut self) {
+        (self.plan, self.was_refused) = (None, true);
+    }
+
+    /// Keeps what was saved for the thread's next save. `refiled` lists the positions, from 1,
+    /// of the new rows that took their spare numbers.
+    pub(super) fn remember(&mut self, refiled: &str, shared: &Shared) {
+        let mut refiled = refiled.split(' ').flat_map(str::parse::<usize>).peekable();
+        let mut position = 0;
+        let values = self
+            .draft
+            .slots
+            .iter()
+            .zip(self.values())
+            .map(|(slot, value)| {
+                let mut hint = value.hint.clone();
+                position += usize::from(value.row.is_some());
+                if let Some(row) = &value.row
+                    && refiled.next_if_eq(&position).is_some()
+                {
+                    hint.filed = row.spare;
+                    hint.chain
+                        .iter_mut()
+                        .for_each(|chain| chain.floor = row.spare);
                 }
-            };
-            let row = match &value.form {
-                Form::Whole => added(None, Cow::Borrowed(text)),
-                Form::Unchanged(hint) => relied_on(hint),
-                Form::Appended(base, tail) => {
-                    rows.push(relied_on(base));
-                    added(Some(base.filed), Cow::Owned(tail.text(text)))
-                }
-            };
-            let comma = if map.is_empty() { "" } else { "," };
-            let _ = write!(
-                map,
-                "{comma}{}:{}",
-                serde_json::Value::from(channel),
-                row.filed
+                (slot.channel.clone(), hint)
+            });
+        let hints = Hints {
+            checkpoint_id: self.draft.head.routing.id.clone(),
+            token: self.token,
+            storage: self.draft.storage,
+            key: self.key_id(),
+            checked: false,
+            values: values.collect(),
+        };
+        let state = take(&mut self.draft.state);
+        shared
+            .hints
+            .put(self.thread_id(), hints, state.len(), || state);
+    }
+
+    pub(super) fn arguments<'a>(&'a self, call: &mut Arguments<'a>) {
+        let (head, routing) = (&self.draft.head, &self.draft.head.routing);
+        let json = |result: serde_json::Result<String>| result.expect("strings always serialize");
+        call.with("id", &routing.id)
+            .with("parent", &routing.parent_id)
+            .with("node", &routing.current_node)
+            .with(
+                "next_nodes",
+                json(serde_json::to_string(&routing.next_nodes)),
+            )
+            .with("phase", &head.phase)
+            .with(
+                "barriers",
+                json(serde_json::to_string(&routing.barrier_state)),
+            )
+            .with("map", plan::version_map(&self.draft, self.values()))
+            .with("global_version", head.global_version)
+            .with("metadata", &head.metadata)
+            .with("step", routing.step)
+            .with("saved_ms", routing.timestamp)
+            // The column is signed, and gives the same bits back.
+            .with("schema_version", routing.schema_version.cast_signed())
+            .with("shape", head.shape.as_deref())
+            .with("versions", head.versions.as_deref())
+            .with("their_shape", head.their_shape.as_deref())
+            .with("digest", head.digest.as_deref())
+            .with("sealed", head.sealed.as_deref())
+            .with("token", self.token)
+            .with("obliged", self.obliged)
+            .with("keep_place", self.keeps_place)
+            .with("anchor_id", self.anchor.as_ref().map(|(id, _)| id.as_str()))
+            .with(
+                "anchor_token",
+                self.anchor.as_ref().map(|(_, token)| *token),
             );
-            rows.push(row);
-        }
-        map
-    }
-}
 
-/// Adds a call of `neograph_pg_save_v1`. With `keep_order`, a checkpoint that is saved again keeps
-/// its place in the history.
-pub(super) fn call<'a>(saves: &[&'a Save], keep_order: bool, arguments: &mut Arguments<'a>) {
-    let mut rows = Vec::new();
-    let maps = saves
-        .iter()
-        .zip(1..)
-        .map(|(save, owner)| save.rows(owner, &mut rows));
-    let checkpoints = || saves.iter().map(|save| &save.checkpoint);
-    let json = |result: serde_json::Result<String>| result.expect("strings always serialize");
-    arguments
-        .function("neograph_pg_save_v1")
-        .texts(checkpoints().map(|c| c.thread_id.as_str()))
-        .texts(checkpoints().map(|c| c.id.as_str()))
-        .texts(checkpoints().map(|c| c.parent_id.as_str()))
-        .texts(checkpoints().map(|c| c.current_node.as_str()))
-        .texts(checkpoints().map(|c| json(serde_json::to_string(&c.next_nodes))))
-        .texts(
-            saves
-                .iter()
-                .map(|s| filing::stored_phase(s.checkpoint.interrupt_phase, s.storage)),
-        )
-        .texts(checkpoints().map(|c| json(serde_json::to_string(&c.barrier_state))))
-        .texts(maps)
-        .bigints(saves.iter().map(|s| s.global_version))
-        .texts(checkpoints().map(|c| c.metadata.as_str()))
-        .bigints(checkpoints().map(|c| c.step))
-        .bigints(checkpoints().map(|c| c.timestamp))
-        // The column is signed, and gives the same bits back.
-        .integers(checkpoints().map(|c| c.schema_version.cast_signed()))
-        .texts(saves.iter().map(|s| s.shape.as_str()))
-        .texts(checkpoints().map(|c| c.channel_versions.as_str()))
-        .bigints(saves.iter().map(|s| s.token))
-        .integers(rows.iter().map(|row| row.owner))
-        .texts(rows.iter().map(|row| row.channel))
-        .bigints(rows.iter().map(|row| row.filed))
-        .bigints(rows.iter().map(|row| row.spare))
-        .byteas(rows.iter().map(|row| row.digest))
-        .bigints(rows.iter().map(|row| row.base))
-        .texts(rows.into_iter().map(|row| row.text))
-        .boolean(keep_order);
+        let all = self.draft.slots.iter().zip(self.values());
+        let new = all.filter_map(|(slot, value)| Some((slot, &value.hint, value.row.as_ref()?)));
+        let new = Vec::from_iter(new);
+        let rows = || new.iter().copied();
+        let floors = rows().map(|(_, hint, row)| row.base.and(hint.chain).map(|it| it.floor));
+        let texts = rows().map(|(slot, _, row)| row.text(&self.draft.state[slot.span.clone()]));
+        call.array("names", rows().map(|(slot, ..)| slot.channel.as_str()))
+            .array("numbers", rows().map(|(_, hint, _)| hint.filed))
+            .array("spares", rows().map(|(.., row)| row.spare))
+            .array("digests", rows().map(|(.., row)| Some(&row.digest[..])))
+            .array("bases", rows().map(|(.., row)| row.base))
+            .array("floors", floors)
+            .array("patches", rows().map(|(.., row)| row.frame.as_deref()))
+            .array("texts", texts)
+            .array("tails", rows().map(|(.., row)| row.is_tail()));
+    }
 }

@@ -1,12 +1,13 @@
 //! What is in the database now.
 
+use std::cmp::Ordering;
 use std::sync::LazyLock;
 
 use postgres::types::Type;
 use serde::Deserialize;
 
 use super::Session;
-use super::scripts::{self, FORMAT_VERSION};
+use super::scripts::{self, FORMAT_VERSION, REVISION};
 use crate::{Error, ErrorKind, Result};
 
 pub(crate) const TABLES: [&str; 3] = [
@@ -24,25 +25,35 @@ const ADDED_COLUMNS: [&[(&str, &str)]; 3] = [
         ("save_seq", "bigint"),
         ("ngpg_shape", "text"),
         ("ngpg_versions", "text"),
+        ("ngpg_token", "bigint"),
         ("ngpg_saved_at", "timestamptz"),
+        ("ngpg_digest", "bytea"),
+        ("ngpg_sealed", "bytea"),
     ],
     &[
         ("blob_text", "text"),
         ("ngpg_digest", "bytea"),
         ("ngpg_base", "bigint"),
         ("ngpg_tail", "text"),
-        ("ngpg_place", "bigint"),
+        ("ngpg_floor", "bigint"),
+        ("ngpg_patch", "bytea"),
     ],
     &[
         ("ngpg_writes", "text"),
         ("ngpg_command", "text"),
         ("ngpg_sends", "text"),
+        ("ngpg_token", "bigint"),
         ("ngpg_saved_at", "timestamptz"),
+        ("ngpg_digest", "bytea"),
+        ("ngpg_sealed", "bytea"),
     ],
 ];
 
+const NO_CLAIMS: &str =
+    "neograph_pg_claims (thread_id, holder, expires_at) AS (SELECT '', 0, now() WHERE false)";
+
 /// Each index's name and what it is on. The store is right without them, only slow.
-pub(crate) const INDEXES: [(&str, &str); 4] = [
+pub(crate) const INDEXES: [(&str, &str); 5] = [
     (
         "neograph_checkpoints_save_order",
         "neograph_checkpoints (thread_id, save_seq DESC NULLS LAST, timestamp_ms DESC, step DESC)",
@@ -52,8 +63,12 @@ pub(crate) const INDEXES: [(&str, &str); 4] = [
         "neograph_checkpoints (checkpoint_id)",
     ),
     (
-        "neograph_checkpoint_blobs_ngpg_place",
-        "neograph_checkpoint_blobs (ngpg_place) WHERE ngpg_place IS NOT NULL",
+        "neograph_checkpoints_ngpg_family",
+        "neograph_checkpoints ({family_key}) WHERE {has_family_key}",
+    ),
+    (
+        "neograph_checkpoint_writes_ngpg_family",
+        "neograph_checkpoint_writes ({family_key}) WHERE {has_family_key}",
     ),
     (
         "neograph_checkpoint_writes_ngpg_order",
@@ -61,17 +76,23 @@ pub(crate) const INDEXES: [(&str, &str); 4] = [
     ),
 ];
 
-/// The functions and triggers, which a dump of the tables alone leaves out.
-static ROUTINES: LazyLock<Vec<String>> = LazyLock::new(|| {
-    ["CREATE OR REPLACE FUNCTION ", "CREATE TRIGGER "]
-        .map(scripts::names)
-        .concat()
+/// The functions, triggers and tables, most of which a dump of the three tables leaves out.
+static OBJECTS: LazyLock<Vec<&str>> = LazyLock::new(|| {
+    [
+        "CREATE OR REPLACE FUNCTION ",
+        "CREATE TRIGGER ",
+        "CREATE TABLE IF NOT EXISTS ",
+    ]
+    .map(scripts::names)
+    .concat()
 });
 
-/// The comment on the column `ngpg_shape`, so that it goes whenever the table does.
+/// The comment on the column `ngpg_shape`.
 #[derive(Clone, Copy, Default, Deserialize)]
 struct Stamp {
     format: u32,
+    #[serde(default)]
+    revision: u32,
     /// The oldest format whose releases can still use the database.
     compatible_with: u32,
 }
@@ -81,7 +102,8 @@ pub(crate) struct Schema {
     pub(crate) format: u32,
     /// The role owns the tables, and the server takes writes.
     pub(crate) may_alter: bool,
-    has_routines: bool,
+    /// No migration is due.
+    pub(crate) is_current: bool,
     paths: Vec<String>,
     indexes: Vec<String>,
 }
@@ -96,7 +118,7 @@ impl Schema {
         let names = INDEXES.map(|(name, _)| name).to_vec();
         let row = session.query_one(
             include_str!("sql/inspect.sql"),
-            &[(&names, Type::TEXT_ARRAY), (&*ROUTINES, Type::TEXT_ARRAY)],
+            &[(&names, Type::TEXT_ARRAY), (&*OBJECTS, Type::TEXT_ARRAY)],
         )?;
         if row.get::<_, i32>("server_version") < 120_000 {
             return Err(unusable("PostgreSQL 12 or later is needed".to_owned()));
@@ -128,22 +150,18 @@ impl Schema {
         let mut schema = Self {
             format: stamp.format,
             may_alter: row.get("may_alter"),
-            has_routines: row.get("has_routines"),
+            is_current: false,
             paths: row.get("paths"),
             indexes: row.get("indexes"),
         };
         // NeoGraph's own `drop_schema` takes the tables one at a time.
-        if schema.format == FORMAT_VERSION && !(schema.has_our_columns() && schema.has_routines) {
-            schema.format = 0;
-        }
+        let is_whole = schema.has_our_columns() && row.get("has_objects");
+        schema.is_current = match stamp.format.cmp(&FORMAT_VERSION) {
+            Ordering::Less => false,
+            Ordering::Equal => is_whole && stamp.revision >= REVISION,
+            Ordering::Greater => true,
+        };
         Ok(schema)
-    }
-
-    pub(crate) fn stamp_sql() -> String {
-        format!(
-            "COMMENT ON COLUMN neograph_checkpoints.ngpg_shape IS \
-             '{{\"format\":{FORMAT_VERSION},\"compatible_with\":1}}';\n"
-        )
     }
 
     pub(crate) fn missing_indexes(&self) -> Vec<(&'static str, &'static str)> {
@@ -153,12 +171,6 @@ impl Schema {
 
     /// Refuses what cannot be read without a migration.
     pub(crate) fn require_readable(&self) -> Result<()> {
-        if self.has_our_columns() && !self.has_routines {
-            return Err(unusable(
-                "the store's functions or triggers are missing; run `neograph-pg migrate`"
-                    .to_owned(),
-            ));
-        }
         match TABLES
             .into_iter()
             .find(|table| !self.has(table, "thread_id"))
@@ -171,12 +183,12 @@ impl Schema {
         }
     }
 
-    pub(crate) fn has_our_columns(&self) -> bool {
+    fn has_our_columns(&self) -> bool {
         let mut tables = TABLES.into_iter().zip(ADDED_COLUMNS);
         tables.all(|(table, columns)| columns.iter().all(|(column, _)| self.has(table, column)))
     }
 
-    /// `sql`, made to see NULL in the columns that are missing.
+    /// `sql`, made to see NULL in the columns that are missing, and no claims if their table is.
     pub(crate) fn pad(&self, sql: &str) -> String {
         let views = TABLES
             .into_iter()
@@ -194,6 +206,10 @@ impl Schema {
                 )
             });
         let views = views.collect::<Vec<_>>().join(", ");
+        let views = match self.has("neograph_pg_claims", "thread_id") {
+            true => views,
+            false => format!("{views}, {NO_CLAIMS}"),
+        };
         format!("WITH {views} SELECT * FROM ({sql}) AS padded")
     }
 

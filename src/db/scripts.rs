@@ -1,37 +1,50 @@
-//! The SQL that makes each stored format.
+//! The SQL that prepares a database.
+//!
+//! All of it can run again, and runs whenever a database's stamp is older than this release's. So a
+//! fix to a function reaches existing databases by raising [`REVISION`], and a test refuses any
+//! change to the SQL without that. A function whose arguments or meaning change needs a new name,
+//! since programs of the earlier release go on calling the old one.
 
-use super::queries::Query;
+use std::sync::LazyLock;
+
+use super::sql;
 
 /// The stored format that this release writes.
-pub const FORMAT_VERSION: u32 = 1;
+pub const FORMAT_VERSION: u32 = 2;
 
-/// The scripts of each format, in order. Released ones never change.
-const MIGRATIONS: [&[&str]; FORMAT_VERSION as usize] = [&[
-    include_str!("sql/001_tables.sql"),
-    include_str!("sql/001_write.sql"),
-    include_str!("sql/001_triggers.sql"),
-    include_str!("sql/001_prune.sql"),
-]];
+/// Counts the releases of the SQL within a format.
+pub(super) const REVISION: u32 = 1;
 
-/// What takes a database from `format` to this release's.
-pub(super) fn after(format: u32) -> String {
-    let scripts = MIGRATIONS[format as usize..]
-        .iter()
-        .flat_map(|scripts| scripts.iter());
-    let mut sql: String = scripts.flat_map(|script| [script, "\n"]).collect();
-    sql.extend(Query::ALL.map(Query::definition));
-    sql
-}
+const SCRIPTS: [&str; 8] = [
+    include_str!("sql/schema/tables.sql"),
+    include_str!("sql/schema/side_tables.sql"),
+    include_str!("sql/schema/mirrors.sql"),
+    include_str!("sql/schema/entry.sql"),
+    include_str!("sql/schema/write.sql"),
+    include_str!("sql/schema/read.sql"),
+    include_str!("sql/schema/triggers.sql"),
+    include_str!("sql/schema/rebase.sql"),
+];
+
+/// Every script, and then the stamp: a comment on a column, so that it goes whenever the table does.
+/// Programs of format 1 can go on where their functions exist, and throw on rows they cannot read.
+pub(super) static MIGRATION: LazyLock<String> = LazyLock::new(|| {
+    let stamp = format!(
+        r#"DO $$
+BEGIN
+    EXECUTE format('COMMENT ON COLUMN neograph_checkpoints.ngpg_shape IS %L', format(
+        '{{"format":{FORMAT_VERSION},"revision":{REVISION},"compatible_with":%s}}',
+        CASE WHEN to_regproc('neograph_pg_save_v1') IS NULL THEN {FORMAT_VERSION} ELSE 1 END
+    ));
+END
+$$;
+"#
+    );
+    sql::fill(&SCRIPTS.join("\n")) + "\n" + &stamp
+});
 
 /// The objects that lines starting with `command` create.
-pub(super) fn names(command: &str) -> Vec<String> {
-    let name = |line: &str| {
-        Some(
-            line.strip_prefix(command)?
-                .split(['(', ' '])
-                .next()?
-                .to_owned(),
-        )
-    };
-    after(0).lines().filter_map(name).collect()
+pub(super) fn names(command: &str) -> Vec<&'static str> {
+    let name = |line: &'static str| line.strip_prefix(command)?.split(['(', ' ']).next();
+    MIGRATION.lines().filter_map(name).collect()
 }

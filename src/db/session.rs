@@ -1,17 +1,19 @@
 //! One connection, and the few ways in which statements are sent on it.
 
 use std::collections::HashMap;
+use std::sync::Arc;
 
 use postgres::types::{ToSql, Type};
 use postgres::{Row, Statement};
 
-use super::schema::Schema;
+use super::Shared;
+use super::unanswered::Turn;
 use crate::connect::{Connection, for_primary};
 use crate::{Access, Options, Result};
 
 pub(crate) type Param<'a> = (&'a (dyn ToSql + Sync), Type);
 
-/// Raised by `neograph_pg_begin_v1` when the database's default isolation is stricter.
+/// Raised by `neograph_pg_begin_v2` when the database's default isolation is stricter.
 const NEEDS_READ_COMMITTED: &str = "NG001";
 
 pub(crate) struct Session {
@@ -21,13 +23,13 @@ pub(crate) struct Session {
     pub(crate) peak_bytes: usize,
     /// The bytes of all statements and answers.
     pub(crate) total_bytes: usize,
-    /// Whether one statement may carry several callers' writes. Once any session says no, the pool
-    /// sends each write alone.
-    pub(crate) shares_statements: bool,
+    pub(crate) shared: Arc<Shared>,
+    /// The last write statement that it sent.
+    pub(super) turn: Option<Turn>,
     /// How long the server lets a transaction wait for us, and so keep its locks if we are cut off.
     idle_millis: u128,
     /// Known to have every column. Until then a read-only session looks again before each read.
-    migrated: bool,
+    pub(crate) migrated: bool,
     /// The server process behind the connection, unless a pooler is in between.
     pub(crate) direct_pid: Option<i32>,
     prepared: HashMap<String, Statement>,
@@ -36,7 +38,11 @@ pub(crate) struct Session {
 }
 
 impl Session {
-    pub(crate) fn open(mut connection: Connection, options: &Options) -> Result<Self> {
+    pub(crate) fn open(
+        mut connection: Connection,
+        options: &Options,
+        shared: &Arc<Shared>,
+    ) -> Result<Self> {
         let access = options.access;
         // A pooler that shares backends cannot announce a real one at login.
         let serving: i32 = connection
@@ -51,7 +57,8 @@ impl Session {
             access,
             peak_bytes: 0,
             total_bytes: 0,
-            shares_statements: true,
+            shared: Arc::clone(shared),
+            turn: None,
             idle_millis: options.timeout.as_millis().clamp(1, i32::MAX as u128),
             migrated: access == Access::ReadWrite,
             prepared: HashMap::new(),
@@ -111,31 +118,11 @@ impl Session {
         self.received(rows)
     }
 
-    /// The schema, if it still lacks our columns and functions.
-    pub(crate) fn unmigrated(&mut self) -> Result<Option<Schema>> {
-        if self.migrated {
-            return Ok(None);
-        }
-        let schema = Schema::inspect(self)?;
-        schema.require_readable()?;
-        self.migrated = schema.has_our_columns();
-        Ok((!self.migrated).then_some(schema))
+    pub(crate) fn in_transaction(&self) -> bool {
+        self.in_transaction
     }
 
-    /// Runs a query on the three tables, even if they still lack our columns.
-    pub(crate) fn read(&mut self, sql: &str, params: &[Param]) -> Result<Vec<Row>> {
-        match self.unmigrated()? {
-            Some(schema) => self.query(&schema.pad(sql), params),
-            None => self.query(sql, params),
-        }
-    }
-
-    /// Makes the next `read` look at the tables again.
-    pub(crate) fn doubt_schema(&mut self) {
-        self.migrated = false;
-    }
-
-    /// Runs a statement that starts with `neograph_pg_begin_v1`: on its own, in one round trip,
+    /// Runs a statement that starts with `neograph_pg_begin_v2`: on its own, in one round trip,
     /// unless the database's default isolation turns out to need overriding.
     pub(crate) fn write(&mut self, sql: &str, params: &[Param]) -> Result<Row> {
         let call = |session: &mut Self| Ok(session.call(sql, params)?.remove(0));

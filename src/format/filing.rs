@@ -1,44 +1,85 @@
-//! The version number that a value's row is filed under, and the mark on a compact checkpoint.
+//! The number that a value's row is filed under, and the mark on a checkpoint's phase.
 //!
-//! A channel's version restarts with each run, so it does not identify a value. Spare numbers come
-//! from the version and the digest, so every writer picks the same one without asking.
+//! A patch always has a higher number than its base, so one scan of the primary key finds a chain.
 
-use super::delta::Digest;
-use crate::{Phase, Storage};
+use super::digest::Digest;
+use crate::{Error, Phase, Result, Storage};
+
+/// A channel's version restarts with each run, so it does not identify a value. A mirrored row
+/// whose version is taken goes at or above this number.
+const SPARE_FROM: i64 = 1 << 62;
 
 /// Rows below this number have no JSONB mirror. NeoGraph's own store never reaches them, because
 /// its versions count up from zero.
 const COMPACT_BELOW: i64 = -(1 << 62);
 
-/// In front of the phase, this makes NeoGraph's own store throw rather than read null values.
-pub(crate) const COMPACT_MARK: &str = "compact:";
+/// A patch goes up to this far above its base, at random, so that branches seldom collide.
+const WIDEST_GAP: u64 = 1 << 12;
 
-/// The number to try first, and the one to use if another value has it.
-pub(crate) fn numbers(storage: Storage, version: i64, digest: &Digest) -> (i64, i64) {
+/// The name under which compact storage files a whole state.
+pub(super) const WHOLE_STATE: &str = "";
+
+/// In front of the phase, these make NeoGraph's own store throw rather than read null values.
+pub(crate) const COMPACT_MARK: &str = "compact:2:";
+pub(crate) const ENCRYPTED_MARK: &str = "encrypted:";
+const FORMAT_1_COMPACT_MARK: &str = "compact:";
+
+/// From the system, because a process that forked would repeat its parent's seeded numbers.
+pub(crate) fn random() -> u64 {
+    getrandom::u64().expect("the system has randomness")
+}
+
+/// Leaves room above for a chain of any length.
+fn offset(bits: u64) -> i64 {
+    (bits >> 3).cast_signed()
+}
+
+/// For a whole value that is mirrored: the number to use if another value has its version. Every
+/// writer picks the same one, so that the value is stored once.
+pub(super) fn spare(version: i64, digest: &Digest) -> i64 {
     let [a, b, c, d, e, f, g, h, ..] = *digest;
-    let offset = (i64::from_le_bytes([a, b, c, d, e, f, g, h]) ^ version) & ((1 << 62) - 1);
-    match storage {
-        Storage::Compatible => (version, (1 << 62) + offset),
-        Storage::Compact => (i64::MIN + offset, i64::MIN + (offset ^ 1)),
-    }
+    SPARE_FROM
+        + offset(u64::from_le_bytes([a, b, c, d, e, f, g, h]) ^ (version.cast_unsigned() << 3))
 }
 
-pub(crate) fn storage_of(filed: i64) -> Storage {
-    if filed < COMPACT_BELOW {
-        Storage::Compact
-    } else {
-        Storage::Compatible
-    }
+pub(super) fn random_spare() -> i64 {
+    SPARE_FROM + offset(random())
 }
 
-pub(crate) fn stored_phase(phase: Phase, storage: Storage) -> String {
-    match storage {
-        Storage::Compatible => phase.as_str().to_owned(),
-        Storage::Compact => [COMPACT_MARK, phase.as_str()].concat(),
-    }
+pub(super) fn random_compact() -> i64 {
+    i64::MIN + offset(random())
 }
 
-pub(crate) fn parse_phase(stored: &str) -> crate::Result<Phase> {
-    Phase::from_name(stored.strip_prefix(COMPACT_MARK).unwrap_or(stored))
-        .ok_or_else(|| crate::Error::corrupt(format!("unknown interrupt_phase {stored:?}")))
+/// The number of a patch on the row `base`, for a value of this `version`, if it can have one.
+pub(super) fn above(base: i64, version: i64) -> Option<i64> {
+    if (0..SPARE_FROM).contains(&base) {
+        return (version > base).then_some(version);
+    }
+    base.checked_add(1 + (random() % WIDEST_GAP).cast_signed())
+}
+
+pub(crate) fn is_mirrored(filed: i64) -> bool {
+    filed >= COMPACT_BELOW
+}
+
+pub(super) fn marked_phase(phase: Phase, storage: Storage) -> String {
+    let mark = match storage {
+        Storage::Compatible => "",
+        Storage::Compact => COMPACT_MARK,
+        Storage::Encrypted => ENCRYPTED_MARK,
+    };
+    [mark, phase.as_str()].concat()
+}
+
+/// The phase, and the storage if the checkpoint's whole state is one value.
+pub(crate) fn parse_phase(stored: &str) -> Result<(Phase, Option<Storage>)> {
+    let (mark, name) = stored.split_at(stored.rfind(':').map_or(0, |colon| colon + 1));
+    match (Phase::from_name(name), mark) {
+        (Some(phase), "" | FORMAT_1_COMPACT_MARK) => Ok((phase, None)),
+        (Some(phase), COMPACT_MARK) => Ok((phase, Some(Storage::Compact))),
+        (Some(phase), ENCRYPTED_MARK) => Ok((phase, Some(Storage::Encrypted))),
+        _ => Err(Error::corrupt(format!(
+            "unknown interrupt_phase {stored:?}"
+        ))),
+    }
 }

@@ -3,6 +3,7 @@
 use std::fmt;
 
 use serde::de::IgnoredAny;
+use serde_json::Value;
 
 use super::scan::Scanner;
 use super::shape;
@@ -16,8 +17,12 @@ impl Json {
     /// Checks `text` and keeps it as it is.
     pub fn parse(text: impl Into<String>) -> Result<Self> {
         let text = text.into();
-        match serde_json::from_str::<IgnoredAny>(&text) {
-            Ok(_) => Ok(Self(text)),
+        Self::check(text.as_bytes()).map(|()| Self(text))
+    }
+
+    pub(crate) fn check(text: &[u8]) -> Result<()> {
+        match serde_json::from_slice::<IgnoredAny>(text) {
+            Ok(_) => Ok(()),
             Err(error) => Err(Error::invalid(format!("not JSON: {error}"))),
         }
     }
@@ -37,11 +42,42 @@ impl Json {
         self.0
     }
 
+    /// Whether it contains `part`, as JSONB's `@>` decides.
+    pub(crate) fn contains(&self, part: &Self) -> bool {
+        match [self, part].map(|json| serde_json::from_str(&json.0)) {
+            // Only at the top does an array contain a bare item.
+            [Ok(Value::Array(items)), Ok(part)] if !part.is_array() && !part.is_object() => {
+                items.iter().any(|item| contains(item, &part))
+            }
+            [Ok(whole), Ok(part)] => contains(&whole, &part),
+            _ => false,
+        }
+    }
+
     /// For a checkpoint's `channel_values`: the text of the value of the channel called `name`.
     pub fn channel(&self, name: &str) -> Option<&str> {
-        let channels = Scanner::member(&self.0, "channels")?;
-        Scanner::member(Scanner::member(channels, name)?, shape::VALUE)
+        at(&self.0, &[shape::CHANNELS, name, shape::VALUE])
     }
+}
+
+fn contains(whole: &Value, part: &Value) -> bool {
+    match (whole, part) {
+        (Value::Object(whole), Value::Object(part)) => {
+            (part.iter()).all(|(name, part)| whole.get(name).is_some_and(|it| contains(it, part)))
+        }
+        (Value::Array(whole), Value::Array(part)) => {
+            (part.iter()).all(|part| whole.iter().any(|item| contains(item, part)))
+        }
+        (Value::Number(a), Value::Number(b)) if a.is_f64() || b.is_f64() => {
+            a.as_f64() == b.as_f64()
+        }
+        _ => whole == part,
+    }
+}
+
+/// The text at a path of member names within `json`.
+pub(crate) fn at<'a>(json: &'a str, path: &[&str]) -> Option<&'a str> {
+    (path.iter()).try_fold(json, |json, name| Scanner::member(json, name))
 }
 
 /// `null`.

@@ -1,4 +1,5 @@
-//! Takes the channels' values out of a checkpoint's `channel_values`, and puts them back.
+//! Takes the large parts out of a checkpoint's `channel_values`, and puts them back. What is left
+//! is its shape.
 
 use std::collections::HashSet;
 use std::ops::Range;
@@ -7,6 +8,8 @@ use super::scan::Scanner;
 use crate::Result;
 
 pub(super) const VALUE: &str = "value";
+pub(super) const CHANNELS: &str = "channels";
+pub(super) const GLOBAL_VERSION: &str = "global_version";
 
 /// The place of one channel's value in a text.
 #[derive(Debug)]
@@ -20,24 +23,26 @@ pub(crate) struct Slot {
 #[derive(Debug, Default)]
 pub(crate) struct Layout {
     pub(crate) slots: Vec<Slot>,
-    pub(crate) global_version: i64,
+    /// The members beside the channels, such as provider state, by name.
+    pub(super) extras: Vec<(String, Range<usize>)>,
+    pub(super) global_version: i64,
 }
 
 impl Layout {
     /// Finds the channels that can have a row: those with a value, a version that is a BIGINT
-    /// from zero up, and a name that TEXT can hold. All else stays in the shape.
+    /// from zero up, and a name that TEXT can hold. Other channels stay in the shape.
     ///
-    /// A state and its shape give the same channels, which is how a load finds the places.
+    /// A state and its shape give the same parts, which is how a load finds the places.
     pub(crate) fn of(state: &str) -> Result<Self> {
         let mut layout = Self::default();
-        let mut seen = HashSet::new();
+        let (mut channels, mut extras) = (HashSet::new(), HashSet::new());
         Scanner::new(state).members(|key, scanner| match &*key {
-            "channels" => scanner.members(|name, scanner| {
+            CHANNELS => scanner.members(|name, scanner| {
                 let entry = channel_entry(state, scanner)
                     .map_err(|error| error.context(format_args!("channel {name:?}")))?;
                 if let Some((version, span)) = entry
                     && !name.contains('\0')
-                    && seen.insert(name.clone())
+                    && channels.insert(name.clone())
                 {
                     let channel = name.into_owned();
                     layout.slots.push(Slot {
@@ -48,13 +53,26 @@ impl Layout {
                 }
                 Ok(())
             }),
-            "global_version" => {
+            GLOBAL_VERSION => {
                 layout.global_version = counter(&state[scanner.skip()?]).unwrap_or(0);
                 Ok(())
             }
-            _ => scanner.skip().map(drop),
+            _ => {
+                let span = scanner.skip()?;
+                if extras.insert(key.clone()) {
+                    layout.extras.push((key.into_owned(), span));
+                }
+                Ok(())
+            }
         })?;
         Ok(layout)
+    }
+
+    /// The state with `null` in place of each channel's value and each extra.
+    pub(super) fn hollow(&self, state: &str) -> String {
+        let slots = self.slots.iter().map(|slot| &slot.span);
+        let spans = slots.chain(self.extras.iter().map(|(_, span)| span));
+        splice(state, spans.map(|span| (span.clone(), "null")))
     }
 }
 
@@ -76,28 +94,18 @@ fn counter(number: &str) -> Option<i64> {
     number.parse().ok().filter(|&count| count >= 0)
 }
 
-/// `text` with each slot replaced by what `fill` appends.
-pub(crate) fn splice(
-    text: &str,
-    slots: &[Slot],
-    capacity: usize,
-    mut fill: impl FnMut(usize, &mut String) -> Result<()>,
-) -> Result<String> {
-    let mut out = String::with_capacity(capacity);
-    let mut copied = 0;
-    for (index, slot) in slots.iter().enumerate() {
-        out.push_str(&text[copied..slot.span.start]);
-        fill(index, &mut out)?;
-        copied = slot.span.end;
+/// `text` with some spans, which do not overlap, replaced.
+pub(super) fn splice<'a>(
+    text: &'a str,
+    changes: impl Iterator<Item = (Range<usize>, &'a str)>,
+) -> String {
+    let mut changes = Vec::from_iter(changes);
+    changes.sort_by_key(|(span, _)| span.start);
+    let (mut pieces, mut copied) = (Vec::with_capacity(2 * changes.len() + 1), 0);
+    for (span, replacement) in changes {
+        pieces.extend([&text[copied..span.start], replacement]);
+        copied = span.end;
     }
-    out.push_str(&text[copied..]);
-    Ok(out)
-}
-
-/// The state with `null` in place of each value that has a row.
-pub(crate) fn hollow(state: &str, slots: &[Slot]) -> Result<String> {
-    splice(state, slots, 64 * (slots.len() + 1), |_, out| {
-        out.push_str("null");
-        Ok(())
-    })
+    pieces.push(&text[copied..]);
+    pieces.concat()
 }

@@ -21,6 +21,7 @@ pub struct Call<T> {
     value: Arc<Mutex<Option<T>>>,
     operation: &'static str,
     thread_id: Option<String>,
+    explain: Option<Box<dyn FnOnce(Error) -> Error + Send>>,
 }
 
 /// Cancels a started [`Call`]. Dropping it lets the call go on.
@@ -55,7 +56,17 @@ impl<T: Send + 'static> Call<T> {
             value,
             operation: "other",
             thread_id: None,
+            explain: None,
         }
+    }
+
+    /// Lets `explain` add to whatever error ends the call.
+    pub(crate) fn explaining(
+        mut self,
+        explain: impl FnOnce(Error) -> Error + Send + 'static,
+    ) -> Self {
+        self.explain = Some(Box::new(explain));
+        self
     }
 
     /// Says what the observer is to call it.
@@ -140,9 +151,14 @@ impl<T: Send + 'static> Call<T> {
             value,
             operation,
             thread_id,
+            explain,
         } = self;
         let deliver: Deliver = Box::new(move |result| {
             let value = value.lock().take();
+            let result = match explain {
+                Some(explain) => result.map_err(explain),
+                None => result,
+            };
             done(result.map(|()| value.expect("finished work leaves a value")));
         });
         let trace = pool.options.observer.clone().map(|observer| {

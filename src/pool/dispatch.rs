@@ -1,7 +1,6 @@
 //! A call's way from its caller to a connection, and back.
 
 use std::sync::Arc;
-use std::sync::atomic::Ordering::Relaxed;
 use std::time::Instant;
 
 use super::caller::{Caller, Deliver};
@@ -30,7 +29,7 @@ impl Pool {
         };
         let now = Instant::now();
         let mut job = Job::new(caller, work, now, now + self.options.timeout);
-        job.alone |= !self.shares_statements.load(Relaxed);
+        job.alone |= self.shared.is_distributed();
         state.queue.push(job);
         if may_block && state.queue.starts_newest(now) {
             self.run_next(state, now);

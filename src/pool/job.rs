@@ -6,7 +6,7 @@ use std::time::Instant;
 
 use super::caller::Caller;
 use crate::db::Session;
-use crate::db::batch::Write;
+use crate::db::batch::{Change, Write};
 use crate::{Error, ErrorKind, Result};
 
 /// A statement works on at most this many bytes for its callers together: a few milliseconds.
@@ -31,6 +31,13 @@ pub(super) enum Work {
 }
 
 impl Work {
+    fn change(&self) -> Option<&Change> {
+        match self {
+            Self::Write(write) => Some(write.change()),
+            Self::Task(..) => None,
+        }
+    }
+
     pub(super) fn bytes(&self) -> usize {
         match self {
             Self::Write(write) => write.bytes(),
@@ -49,7 +56,7 @@ pub(super) struct Job {
     pub(super) queued: Instant,
     /// It must not share a statement.
     pub(super) alone: bool,
-    /// It was sent and no answer came.
+    /// It is a task that changes the database, and a statement of it got no answer.
     pub(super) in_doubt: bool,
 }
 
@@ -64,7 +71,7 @@ impl Job {
     pub(super) fn new(caller: Arc<Caller>, work: Work, now: Instant, deadline: Instant) -> Self {
         // Nothing bounds the size of a thread, so its deletion may take long.
         let alone =
-            work.bytes() > BATCH_BYTES / 2 || matches!(work, Work::Write(Write::DeleteThread(_)));
+            work.bytes() > BATCH_BYTES / 2 || matches!(work.change(), Some(Change::Delete(_)));
         Self {
             id: 0,
             caller,
@@ -86,7 +93,7 @@ impl Job {
 
     /// Whether it can share a statement with another write to its own thread.
     pub(super) fn is_shareable_put(&self) -> bool {
-        !self.alone && matches!(self.work, Work::Write(Write::Put(_)))
+        !self.alone && matches!(self.work.change(), Some(Change::Put(_)))
     }
 
     pub(super) fn fail(&self, error: Error) -> Outcome {
@@ -95,7 +102,7 @@ impl Job {
 
     /// What `error` means for its caller.
     pub(super) fn failure(&self, error: Error) -> Error {
-        if self.in_doubt {
+        if self.in_doubt || matches!(&self.work, Work::Write(write) if write.is_in_doubt()) {
             error
                 .with_kind(ErrorKind::OutcomeUnknown)
                 .context("the write may or may not have been stored")

@@ -25,8 +25,8 @@ pub use call::{Call, Canceller};
 pub(crate) use job::Effect;
 
 use crate::connect::Connector;
+use crate::db::Shared;
 use crate::fork::PerProcess;
-use crate::hints::HintCache;
 use crate::sync::{Condvar, Mutex};
 use crate::{Error, ErrorKind, Options, Result, Stats};
 use queue::Queue;
@@ -34,11 +34,9 @@ use slot::Doubts;
 
 pub(crate) struct Pool {
     pub(crate) options: Options,
-    pub(crate) hints: PerProcess<HintCache>,
+    pub(crate) shared: Arc<Shared>,
     connector: Connector,
     closed: AtomicBool,
-    /// No session has objected to statements that carry several writes.
-    shares_statements: AtomicBool,
     local: PerProcess<Local>,
 }
 
@@ -86,13 +84,11 @@ fn closed() -> Error {
 impl Pool {
     pub(crate) fn open(conninfo: &str, options: Options) -> Result<Arc<Self>> {
         options.check()?;
-        let (size, timeout, cache_bytes) =
-            (options.pool_size, options.timeout, options.cache_bytes);
+        let (size, timeout) = (options.pool_size, options.timeout);
         let pool = Arc::new(Self {
-            hints: PerProcess::new(move || HintCache::new(cache_bytes)),
+            shared: Arc::new(Shared::new(&options)),
             connector: Connector::new(conninfo)?.with_password(options.password.clone()),
             closed: AtomicBool::new(false),
-            shares_statements: AtomicBool::new(true),
             local: PerProcess::new(move || Local::new(size, timeout)),
             options,
         });

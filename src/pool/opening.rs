@@ -1,6 +1,5 @@
 //! The pool's first connections, and the schema's preparation on them.
 
-use std::sync::atomic::Ordering::Relaxed;
 use std::thread;
 use std::time::{Duration, Instant};
 
@@ -21,8 +20,6 @@ const LOGINS_AT_ONCE: usize = 32;
 pub(super) fn slots(pool: &Pool) -> Result<Vec<Slot>> {
     let mut first = open(pool)?;
     let schema = prepare(pool, &mut first)?;
-    let shares = first.session(pool)?.shares_statements;
-    pool.shares_statements.store(shares, Relaxed);
     let mut slots = open_many(pool, pool.options.pool_size - 1)?;
     if pool.options.access == Access::ReadWrite
         && schema.may_alter

@@ -1,7 +1,6 @@
 //! What is done when a statement fails.
 
 use std::sync::Arc;
-use std::sync::atomic::Ordering::Relaxed;
 use std::time::Instant;
 
 use super::Pool;
@@ -102,11 +101,7 @@ impl Slot {
                 if remedy == Remedy::Repair {
                     repair(session, deadline)?;
                 }
-                let result = body(session);
-                if !session.shares_statements {
-                    pool.shares_statements.store(false, Relaxed);
-                }
-                result
+                body(session)
             });
             let mut error = match attempt {
                 Ok(value) => break Ok(value),
@@ -162,7 +157,7 @@ fn repair(session: &mut Session, deadline: Instant) -> Result<()> {
     Schema::inspect(session)?.require_readable()?;
     match session.access {
         Access::ReadWrite => drop(migrate::upgrade(session, deadline)?),
-        Access::ReadOnly => session.doubt_schema(),
+        Access::ReadOnly => session.migrated = false,
     }
     Ok(())
 }

@@ -8,7 +8,7 @@ use super::job::{Effect, Job, Outcome, Work};
 use super::retry::Attempts;
 use super::slot::Slot;
 use crate::ErrorKind;
-use crate::db::batch::{self, Applied, Write};
+use crate::db::batch::{self, Applied};
 
 pub(super) fn jobs(
     pool: &Pool,
@@ -50,21 +50,17 @@ fn step(pool: &Pool, slot: &mut Slot, job: &mut Job) -> Outcome {
 }
 
 fn writes(pool: &Pool, slot: &mut Slot, jobs: &mut [Job]) -> Vec<Outcome> {
-    let Attempts { result, unanswered } =
-        slot.run(pool, Effect::Writes, jobs[0].deadline, |session| {
-            // Chosen anew for each attempt, because a cancelled write is never retried.
-            let (mut indexes, mut writes) = (Vec::new(), Vec::new());
-            for (index, job) in jobs.iter_mut().enumerate() {
-                if let (Work::Write(write), false) = (&mut job.work, job.caller.is_answered()) {
-                    indexes.push(index);
-                    writes.push(write);
-                }
+    let Attempts { result, .. } = slot.run(pool, Effect::Writes, jobs[0].deadline, |session| {
+        // Chosen anew for each attempt, because a cancelled write is never retried.
+        let (mut indexes, mut writes) = (Vec::new(), Vec::new());
+        for (index, job) in jobs.iter_mut().enumerate() {
+            if let (Work::Write(write), false) = (&mut job.work, job.caller.is_answered()) {
+                indexes.push(index);
+                writes.push(write);
             }
-            Ok(indexes
-                .into_iter()
-                .zip(batch::apply(session, &mut writes, false)?))
-        });
-    jobs.iter_mut().for_each(|job| job.in_doubt |= unanswered);
+        }
+        Ok(indexes.into_iter().zip(batch::apply(session, &mut writes)?))
+    });
     match result {
         Ok(applied) => settle(pool, jobs, applied),
         // Any of them may be the cause, so each tries again by itself.
@@ -97,15 +93,17 @@ fn settle(
         let Work::Write(write) = &jobs[index].work else {
             continue;
         };
-        match (applied, write) {
-            (Applied::Resend, _) => {
+        match applied {
+            Applied::Resend => {
                 outcomes[index] = Outcome::Again;
                 again += 1;
                 continue;
             }
-            (Applied::Saved(hints), _) => pool.hints.put(write.thread_id(), hints),
-            (Applied::Done, Write::DeleteThread(thread_id)) => pool.hints.forget(thread_id),
-            (Applied::Done, _) => {}
+            Applied::Refused(error) => {
+                outcomes[index] = Outcome::Finished(Err(error));
+                continue;
+            }
+            Applied::Done => {}
         }
         done += 1;
         bytes += write.bytes() as u64;

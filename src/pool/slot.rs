@@ -92,7 +92,7 @@ impl Slot {
         };
         let connection = pool.connector.connect(&self.leash, preference)?;
         let checked = Instant::now();
-        let session = Session::open(connection, &pool.options)?;
+        let session = Session::open(connection, &pool.options, &pool.shared)?;
         pool.count(|stats| stats.reconnects += u64::from(std::mem::take(&mut self.lost)));
         Ok(Open { session, checked })
     }

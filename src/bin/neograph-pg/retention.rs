@@ -29,6 +29,7 @@ pub fn prune(server: &Server, args: Prune) -> Outcome {
         let options = PruneOptions {
             keep_last: args.keep_last,
             thread_id: args.thread.clone(),
+            prefix: String::new(),
             dry_run,
         };
         store.prune(options, progress.counter())
@@ -44,6 +45,7 @@ pub fn expire(server: &Server, args: Expire) -> Outcome {
     let call = |store: &Store, dry_run, progress: &Progress| {
         let options = ExpireOptions {
             idle: args.idle,
+            prefix: String::new(),
             include_interrupted: args.include_interrupted,
             dry_run,
         };

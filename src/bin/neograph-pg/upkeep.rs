@@ -94,7 +94,9 @@ pub fn convert(server: &Server, args: Convert) -> Outcome {
     let progress = progress.out_of(|| {
         let status = store.status().wait().ok()?;
         Some(match to {
-            Storage::Compact => status.checkpoints - status.compact_checkpoints,
+            Storage::Compact | Storage::Encrypted => {
+                status.checkpoints - status.compact_checkpoints
+            }
             Storage::Compatible => status.compact_checkpoints,
         })
     });

@@ -1,12 +1,13 @@
 -- Up to $3 checkpoints of the thread $1 whose metadata contains $2, last saved first. Numbered rows
 -- are taken below $4; rows from before the migration, which follow them, below ($5, $6, $7).
--- NeoGraph 0.16 may have wrapped the metadata in an envelope under the key $8.
+-- The metadata may be in an envelope under the key $8. If it is encrypted, the client has to look.
 WITH matching AS NOT MATERIALIZED (
     SELECT * FROM neograph_checkpoints
     WHERE
         thread_id = $1
-        AND ($2 IS NULL OR coalesce(
-            CASE WHEN ngpg_shape IS NULL THEN metadata -> $8 -> 'metadata' END, metadata
+        AND ($2 IS NULL OR ngpg_sealed IS NOT NULL OR coalesce(
+            CASE WHEN coalesce(ngpg_shape, ',') LIKE ',%' THEN metadata -> $8 -> 'metadata' END,
+            metadata
         ) @> $2::jsonb)
 ),
 
@@ -89,14 +90,12 @@ SELECT
     page.next_nodes::text AS next_nodes,
     page.interrupt_phase,
     coalesce(page.metadata_text, page.metadata::text) AS metadata,
-    page.ngpg_shape IS NULL AS is_foreign,
+    coalesce(page.ngpg_shape, ',') LIKE ',%' AS may_be_wrapped,
+    page.ngpg_sealed IS NOT NULL AS is_sealed,
     page.step,
     page.timestamp_ms,
-    array(
-        SELECT named.key FROM jsonb_each(page.channel_versions) AS named
-        WHERE named.value IS DISTINCT FROM page.parent_versions -> named.key
-        ORDER BY named.key COLLATE "C"
-    ) AS changed_channels,
+    page.channel_versions::text AS filed,
+    page.parent_versions::text AS parent_filed,
     page.parent_id <> ''
     AND page.checkpoint_id NOT IN (SELECT first_children.checkpoint_id FROM first_children
     ) AS starts_branch

@@ -1,6 +1,6 @@
 -- The state of the schema that new tables would go in. It reads only catalogs, so it waits for no
--- lock and works on a standby. $1 names the indexes to look for, and $2 the functions
--- and triggers.
+-- lock and works on a standby. $1 names the indexes to look for, and $2 the functions,
+-- triggers and tables.
 WITH here AS (
     SELECT
         c.oid,
@@ -10,9 +10,7 @@ WITH here AS (
     INNER JOIN pg_namespace AS n ON c.relnamespace = n.oid
     WHERE
         n.nspname = current_schema()
-        AND c.relname = any((
-            $1 || '{neograph_checkpoints,neograph_checkpoint_blobs,neograph_checkpoint_writes}'
-        )::name[])
+        AND c.relname = any(($1 || $2)::name[])
 ),
 
 attributes AS (
@@ -45,7 +43,9 @@ SELECT
         UNION ALL
         SELECT t.tgname FROM here
         INNER JOIN pg_trigger AS t ON here.oid = t.tgrelid
-    ) AS has_routines,
+        UNION ALL
+        SELECT here.relname FROM here
+    ) AS has_objects,
     current_setting('transaction_read_only') = 'off'
     AND (
         SELECT coalesce(bool_and(pg_has_role(here.relowner, 'USAGE')), TRUE) FROM here

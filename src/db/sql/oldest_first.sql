@@ -1,11 +1,12 @@
--- Follows a definition of `matching`, some checkpoints of one thread. Gives the keys of the first
+-- Follows a definition of `matching`, some checkpoints of one thread. Gives the keys and sizes of the first
 -- $2 that were saved after the one numbered $3, or after the unnumbered one at ($4, $5, $6).
 (
     SELECT
         save_seq,
         timestamp_ms,
         step,
-        checkpoint_id
+        checkpoint_id,
+        bytes
     FROM matching
     WHERE
         $3 IS NULL
@@ -20,7 +21,8 @@ UNION ALL
         save_seq,
         timestamp_ms,
         step,
-        checkpoint_id
+        checkpoint_id,
+        bytes
     FROM matching
     WHERE save_seq > coalesce($3, 0)
     ORDER BY save_seq NULLS FIRST

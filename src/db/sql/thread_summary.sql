@@ -1,13 +1,12 @@
--- One row for each thread in $1, in that order. The count and the size take in at most $2 rows of
+-- One row about the thread `asked`. The count and the size take in at most $2 rows of
 -- each table, or all if that is NULL. Sizes are as stored, after compression, with 64 bytes for
 -- each row's header and numbers.
 SELECT
-    t.thread_id,
     total.checkpoints,
     coalesce(greatest(latest.active, (
         SELECT max(coalesce((date_part('epoch', r.ngpg_saved_at) * 1000)::bigint, r.timestamp_ms))
         FROM neograph_checkpoint_writes AS r
-        WHERE r.thread_id = t.thread_id
+        WHERE r.thread_id = asked.thread_id
     )), 0) AS last_activity,
     -- Editing the state of a paused run leaves it paused. Where pruning has left only edits, a run
     -- that has nodes to go counts as paused.
@@ -16,22 +15,26 @@ SELECT
             THEN coalesce((
                 SELECT r.interrupt_phase NOT LIKE '%completed'
                 FROM neograph_checkpoints AS r
-                WHERE r.thread_id = t.thread_id AND r.interrupt_phase NOT LIKE '%updated'
-                ORDER BY r.save_seq DESC NULLS LAST, r.timestamp_ms DESC, r.step DESC
+                WHERE r.thread_id = asked.thread_id AND r.interrupt_phase NOT LIKE '%updated'
+                ORDER BY {newest_first}
                 LIMIT 1
             ), NOT latest.next_nodes <@ '["__end__"]')
         ELSE coalesce(latest.interrupt_phase NOT LIKE '%completed', FALSE)
     END AS interrupted,
+    exists(
+        SELECT FROM neograph_pg_claims AS c
+        WHERE c.thread_id = asked.thread_id AND c.expires_at > now()
+    ) AS claimed,
     total.bytes
-FROM unnest($1) WITH ORDINALITY AS t (thread_id, place)
+FROM (SELECT 1) AS one_row
 LEFT JOIN LATERAL (  -- noqa: ST05
     SELECT
         r.interrupt_phase,
         r.next_nodes,
         coalesce((date_part('epoch', r.ngpg_saved_at) * 1000)::bigint, r.timestamp_ms) AS active
     FROM neograph_checkpoints AS r
-    WHERE r.thread_id = t.thread_id
-    ORDER BY r.save_seq DESC NULLS LAST, r.timestamp_ms DESC, r.step DESC
+    WHERE r.thread_id = asked.thread_id
+    ORDER BY {newest_first}
     LIMIT 1
 ) AS latest ON TRUE
 LEFT JOIN LATERAL (  -- noqa: ST05
@@ -41,19 +44,19 @@ LEFT JOIN LATERAL (  -- noqa: ST05
                 TRUE AS is_checkpoint,
                 pg_column_size(r.channel_versions)::bigint + pg_column_size(r.metadata)
                 + coalesce(pg_column_size(r.metadata_text), 0)
-                + coalesce(pg_column_size(r.ngpg_shape), 0) AS bytes
+                + coalesce(pg_column_size(r.ngpg_shape), 0)
+                + coalesce(pg_column_size(r.ngpg_sealed), 0) AS bytes
             FROM neograph_checkpoints AS r
-            WHERE r.thread_id = t.thread_id
+            WHERE r.thread_id = asked.thread_id
             LIMIT $2
         )
         UNION ALL
         (
             SELECT
                 FALSE AS is_checkpoint,
-                pg_column_size(r.blob_data)::bigint + coalesce(pg_column_size(r.blob_text), 0)
-                + coalesce(pg_column_size(r.ngpg_tail), 0) AS bytes
-            FROM neograph_checkpoint_blobs AS r
-            WHERE r.thread_id = t.thread_id
+                {value_size} AS bytes
+            FROM neograph_checkpoint_blobs AS b
+            WHERE b.thread_id = asked.thread_id
             LIMIT $2
         )
         UNION ALL
@@ -62,9 +65,10 @@ LEFT JOIN LATERAL (  -- noqa: ST05
                 FALSE AS is_checkpoint,
                 pg_column_size(r.writes_json)::bigint + pg_column_size(r.sends_json)
                 + coalesce(pg_column_size(r.ngpg_writes), 0)
-                + coalesce(pg_column_size(r.ngpg_sends), 0) AS bytes
+                + coalesce(pg_column_size(r.ngpg_sends), 0)
+                + coalesce(pg_column_size(r.ngpg_sealed), 0) AS bytes
             FROM neograph_checkpoint_writes AS r
-            WHERE r.thread_id = t.thread_id
+            WHERE r.thread_id = asked.thread_id
             LIMIT $2
         )
     )
@@ -74,4 +78,3 @@ LEFT JOIN LATERAL (  -- noqa: ST05
         coalesce(sum(64 + sizes.bytes), 0)::bigint AS bytes
     FROM sizes
 ) AS total ON TRUE
-ORDER BY t.place

@@ -2,7 +2,8 @@
 WITH per_thread AS MATERIALIZED (
     SELECT
         count(*) AS checkpoints,
-        count(*) FILTER (WHERE starts_with(interrupt_phase, 'compact:')) AS compact
+        count(*) FILTER (WHERE starts_with(interrupt_phase, 'compact:')) AS compact,
+        count(*) FILTER (WHERE starts_with(interrupt_phase, 'encrypted:')) AS encrypted
     FROM neograph_checkpoints
     GROUP BY thread_id
 ),
@@ -11,11 +12,8 @@ sizes AS MATERIALIZED (
     SELECT
         thread_id,
         count(*) AS value_rows,
-        sum(
-            64 + pg_column_size(blob_data) + coalesce(pg_column_size(blob_text), 0)
-            + coalesce(pg_column_size(ngpg_tail), 0)
-        ) AS bytes
-    FROM neograph_checkpoint_blobs
+        sum(64 + {value_size}) AS bytes
+    FROM neograph_checkpoint_blobs AS b
     GROUP BY thread_id
 )
 
@@ -23,6 +21,7 @@ SELECT
     count(*) AS threads,
     coalesce(sum(per_thread.checkpoints), 0)::bigint AS checkpoints,
     coalesce(sum(per_thread.compact), 0)::bigint AS compact,
+    coalesce(sum(per_thread.encrypted), 0)::bigint AS encrypted,
     (SELECT coalesce(sum(sizes.value_rows), 0)::bigint FROM sizes) AS value_rows,
     (SELECT count(*) FROM neograph_checkpoint_writes) AS pending_writes,
     array(

@@ -1,4 +1,4 @@
--- Format 1, from nothing or from any release of NeoGraph's own store.
+-- The tables, from nothing, from an earlier format, or from any release of NeoGraph's own store.
 -- Every statement can run again, and none rewrites a table.
 
 -- When an administrator migrates tables that another role owns, the new objects must belong to
@@ -72,21 +72,27 @@ ADD COLUMN IF NOT EXISTS save_seq bigint,
 ADD COLUMN IF NOT EXISTS ngpg_shape text,
 ADD COLUMN IF NOT EXISTS ngpg_versions text,
 ADD COLUMN IF NOT EXISTS ngpg_token bigint,
-ADD COLUMN IF NOT EXISTS ngpg_saved_at timestamptz;
+ADD COLUMN IF NOT EXISTS ngpg_saved_at timestamptz,
+ADD COLUMN IF NOT EXISTS ngpg_digest bytea,
+ADD COLUMN IF NOT EXISTS ngpg_sealed bytea;
 
 ALTER TABLE neograph_checkpoint_blobs
 ADD COLUMN IF NOT EXISTS blob_text text,
 ADD COLUMN IF NOT EXISTS ngpg_digest bytea,
 ADD COLUMN IF NOT EXISTS ngpg_base bigint,
 ADD COLUMN IF NOT EXISTS ngpg_tail text,
-ADD COLUMN IF NOT EXISTS ngpg_place bigint;
+ADD COLUMN IF NOT EXISTS ngpg_place bigint,
+ADD COLUMN IF NOT EXISTS ngpg_floor bigint,
+ADD COLUMN IF NOT EXISTS ngpg_patch bytea;
 
 ALTER TABLE neograph_checkpoint_writes
 ADD COLUMN IF NOT EXISTS ngpg_writes text,
 ADD COLUMN IF NOT EXISTS ngpg_command text,
 ADD COLUMN IF NOT EXISTS ngpg_sends text,
 ADD COLUMN IF NOT EXISTS ngpg_token bigint,
-ADD COLUMN IF NOT EXISTS ngpg_saved_at timestamptz;
+ADD COLUMN IF NOT EXISTS ngpg_saved_at timestamptz,
+ADD COLUMN IF NOT EXISTS ngpg_digest bytea,
+ADD COLUMN IF NOT EXISTS ngpg_sealed bytea;
 
 CREATE SEQUENCE IF NOT EXISTS neograph_checkpoints_save_seq OWNED BY neograph_checkpoints.save_seq;
 -- Roles that could insert before the default below existed must still be able to.
@@ -107,17 +113,20 @@ BEGIN
         EXECUTE 'ALTER TABLE neograph_checkpoint_blobs
             ALTER blob_data SET COMPRESSION lz4,
             ALTER blob_text SET COMPRESSION lz4,
-            ALTER ngpg_tail SET COMPRESSION lz4';
+            ALTER ngpg_patch SET COMPRESSION lz4';
         EXECUTE 'ALTER TABLE neograph_checkpoints
             ALTER channel_versions SET COMPRESSION lz4,
             ALTER metadata SET COMPRESSION lz4,
             ALTER metadata_text SET COMPRESSION lz4,
-            ALTER ngpg_shape SET COMPRESSION lz4';
+            ALTER checkpoint_shape_text SET COMPRESSION lz4,
+            ALTER ngpg_shape SET COMPRESSION lz4,
+            ALTER ngpg_sealed SET COMPRESSION lz4';
         EXECUTE 'ALTER TABLE neograph_checkpoint_writes
             ALTER writes_json SET COMPRESSION lz4,
             ALTER sends_json SET COMPRESSION lz4,
             ALTER ngpg_writes SET COMPRESSION lz4,
-            ALTER ngpg_sends SET COMPRESSION lz4';
+            ALTER ngpg_sends SET COMPRESSION lz4,
+            ALTER ngpg_sealed SET COMPRESSION lz4';
     END IF;
 END
 $$;

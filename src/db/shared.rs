@@ -1,0 +1,56 @@
+//! What all of a store's connections have in common.
+
+use std::collections::HashMap;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+
+use super::unanswered::Unanswered;
+use crate::fork::PerProcess;
+use crate::format::seal::{Key, Keys};
+use crate::hints::HintCache;
+use crate::sync::Mutex;
+use crate::{Durability, Options, Storage};
+
+pub(crate) struct Shared {
+    pub(crate) storage: Storage,
+    pub(super) durability: Durability,
+    pub(crate) keys: Keys,
+    pub(crate) hints: PerProcess<HintCache>,
+    /// For each family that this store has claimed, by its root, the number that it holds it under.
+    pub(crate) claims: PerProcess<Mutex<HashMap<String, i64>>>,
+    pub(super) unanswered: PerProcess<Unanswered>,
+    pub(super) distributed: AtomicBool,
+}
+
+impl Shared {
+    pub(crate) fn new(options: &Options) -> Self {
+        let cache_bytes = options.cache_bytes;
+        Self {
+            storage: match options.keys.is_empty() {
+                true => options.storage,
+                false => Storage::Encrypted,
+            },
+            durability: options.durability,
+            keys: Keys {
+                all: options.keys.clone(),
+                accept_plain: options.accept_plain,
+            },
+            hints: PerProcess::new(move || HintCache::new(cache_bytes)),
+            claims: PerProcess::default(),
+            unanswered: PerProcess::default(),
+            distributed: AtomicBool::new(false),
+        }
+    }
+
+    /// Whether Citus distributes the tables, so that a statement should concern one thread.
+    pub(crate) fn is_distributed(&self) -> bool {
+        self.distributed.load(Relaxed)
+    }
+
+    /// The key that encrypts, if `storage` needs one.
+    pub(crate) fn key_for(&self, storage: Storage) -> Option<&Key> {
+        self.keys
+            .all
+            .first()
+            .filter(|_| storage == Storage::Encrypted)
+    }
+}

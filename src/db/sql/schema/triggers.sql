@@ -1,0 +1,150 @@
+-- What keeps our columns true when other clients insert or update rows: NeoGraph's own stores, and
+-- users' SQL. An edit of a column that NeoGraph's store reads becomes what loads, or is refused.
+
+-- A checkpoint that another client inserts, or saves again.
+--
+-- NeoGraph 0.12 saves without the thread's lock, so a value row that it found in place could be
+-- pruned before its checkpoint commits. Its statement inserts the checkpoint first, which lets this
+-- trigger take the lock for it. Only a transaction's first row does so: a bulk load would otherwise
+-- exhaust the lock table.
+CREATE OR REPLACE FUNCTION neograph_pg_foreign_save_v2() RETURNS trigger
+LANGUAGE plpgsql SET search_path = pg_catalog SET enable_sort = off SET jit = off AS $$
+BEGIN
+    IF TG_OP = 'UPDATE' THEN
+        IF strpos(NEW.interrupt_phase, ':') > 0 THEN
+            RAISE 'the channel_versions of a compact or encrypted checkpoint cannot be updated'
+                USING ERRCODE = '0A000', HINT = 'Run neograph-pg convert --to compatible first.';
+        END IF;
+        -- A store updates only the columns that it knows. NeoGraph 0.16 renumbers the row.
+        NEW.ngpg_shape := NULL;
+        NEW.ngpg_versions := NULL;
+        NEW.ngpg_token := NULL;
+        NEW.ngpg_digest := NULL;
+        NEW.ngpg_sealed := NULL;
+        NEW.ngpg_saved_at := now();
+        IF NEW.save_seq IS NOT DISTINCT FROM OLD.save_seq THEN
+            NEW.metadata_text := NULL;
+            NEW.checkpoint_shape := NULL;
+            NEW.checkpoint_shape_text := NULL;
+        END IF;
+    ELSIF current_setting('neograph_pg.locked', true) IS DISTINCT FROM 'on' THEN
+        PERFORM
+            pg_advisory_xact_lock(hashtextextended(NEW.thread_id, 0)),
+            set_config('neograph_pg.locked', 'on', true);
+    ELSE
+        RETURN NEW;
+    END IF;
+
+    -- A save becomes the latest, as in neograph_pg_save_v2. A row that is being restored brings its
+    -- own time.
+    PERFORM set_config('search_path', quote_ident(TG_TABLE_SCHEMA), true);
+    IF TG_OP = 'UPDATE' OR NEW.ngpg_saved_at = now() AND NEW.save_seq IS NOT NULL THEN
+        NEW.save_seq := greatest(
+            CASE TG_OP WHEN 'UPDATE' THEN nextval('neograph_checkpoints_save_seq') END,
+            NEW.save_seq, (
+                SELECT top.save_seq + 1 FROM neograph_checkpoints AS top
+                WHERE top.thread_id = NEW.thread_id ORDER BY top.save_seq DESC NULLS LAST LIMIT 1
+            )
+        );
+    END IF;
+    RETURN NEW;
+END
+$$;
+
+DROP TRIGGER IF EXISTS neograph_pg_foreign_insert ON neograph_checkpoints;
+CREATE TRIGGER neograph_pg_foreign_insert BEFORE INSERT ON neograph_checkpoints
+FOR EACH ROW WHEN (new.ngpg_token IS NULL) EXECUTE FUNCTION neograph_pg_foreign_save_v2();
+
+DROP TRIGGER IF EXISTS neograph_pg_foreign_resave ON neograph_checkpoints;
+CREATE TRIGGER neograph_pg_foreign_resave BEFORE UPDATE OF channel_versions ON neograph_checkpoints
+FOR EACH ROW WHEN (coalesce(current_setting('neograph_pg.writing', true), '') = '')
+EXECUTE FUNCTION neograph_pg_foreign_save_v2();
+
+CREATE OR REPLACE FUNCTION neograph_pg_edit_checkpoint_v2() RETURNS trigger
+LANGUAGE plpgsql SET search_path = pg_catalog AS $$
+BEGIN
+    IF NEW IS NOT DISTINCT FROM OLD THEN
+        RETURN NEW;
+    ELSIF starts_with(NEW.interrupt_phase, 'encrypted:') THEN
+        RAISE 'an encrypted checkpoint cannot be updated' USING ERRCODE = '0A000';
+    ELSIF NEW.channel_versions = OLD.channel_versions
+        AND substring(NEW.interrupt_phase, '.*:') IS DISTINCT FROM substring(OLD.interrupt_phase, '.*:')
+    THEN
+        RAISE 'the part of interrupt_phase up to its last colon says how the checkpoint is stored'
+            USING ERRCODE = '0A000';
+    END IF;
+    NEW.ngpg_digest := NULL;
+    IF NEW.metadata::text <> OLD.metadata::text THEN
+        IF NEW.metadata_text = OLD.metadata_text THEN
+            NEW.metadata_text := NULL;
+        END IF;
+        -- The edit may have changed which members the envelope has.
+        IF starts_with(NEW.ngpg_shape, ',') THEN
+            NEW.ngpg_shape := NULL;
+        END IF;
+    END IF;
+    RETURN NEW;
+END
+$$;
+
+DROP TRIGGER IF EXISTS neograph_pg_edit ON neograph_checkpoints;
+CREATE TRIGGER neograph_pg_edit BEFORE UPDATE OF
+thread_id, checkpoint_id, parent_id, current_node, next_nodes, interrupt_phase, barrier_state,
+metadata, step, timestamp_ms, schema_version ON neograph_checkpoints
+FOR EACH ROW WHEN (current_setting('neograph_pg.writing', true) IS DISTINCT FROM '2')
+EXECUTE FUNCTION neograph_pg_edit_checkpoint_v2();
+
+CREATE OR REPLACE FUNCTION neograph_pg_edit_write_v2() RETURNS trigger
+LANGUAGE plpgsql SET search_path = pg_catalog AS $$
+BEGIN
+    IF NEW IS NOT DISTINCT FROM OLD THEN
+        RETURN NEW;
+    ELSIF NEW.ngpg_sealed IS NOT NULL THEN
+        RAISE 'an encrypted pending write cannot be updated' USING ERRCODE = '0A000';
+    END IF;
+    NEW.ngpg_digest := NULL;
+    IF NEW.writes_json::text <> OLD.writes_json::text THEN
+        NEW.ngpg_writes := NULL;
+    END IF;
+    IF NEW.command_json::text <> OLD.command_json::text THEN
+        NEW.ngpg_command := NULL;
+    END IF;
+    IF NEW.sends_json::text <> OLD.sends_json::text THEN
+        NEW.ngpg_sends := NULL;
+    END IF;
+    RETURN NEW;
+END
+$$;
+
+DROP TRIGGER IF EXISTS neograph_pg_edit ON neograph_checkpoint_writes;
+CREATE TRIGGER neograph_pg_edit BEFORE UPDATE OF
+thread_id, parent_checkpoint_id, task_id, task_path, node_name, writes_json, command_json,
+sends_json, step, timestamp_ms ON neograph_checkpoint_writes
+FOR EACH ROW WHEN (current_setting('neograph_pg.writing', true) IS DISTINCT FROM '2')
+EXECUTE FUNCTION neograph_pg_edit_write_v2();
+
+-- An edited value becomes a row like those of NeoGraph 0.12, with no copy of its old text. The
+-- triggers in rebase.sql then look after the rows that rested on it.
+CREATE OR REPLACE FUNCTION neograph_pg_edit_value_v2() RETURNS trigger
+LANGUAGE plpgsql SET search_path = pg_catalog AS $$
+BEGIN
+    -- Such a row's mirror is null, so a replacement would seem to work and change nothing.
+    IF OLD.version < -(1::bigint << 62) THEN
+        RAISE 'a compact or encrypted value cannot be updated'
+            USING ERRCODE = '0A000', HINT = 'Run neograph-pg convert --to compatible first.';
+    ELSIF NEW.blob_data::text <> OLD.blob_data::text THEN
+        NEW.blob_text := nullif(NEW.blob_text, OLD.blob_text);
+        NEW.ngpg_digest := NULL;
+        NEW.ngpg_base := NULL;
+        NEW.ngpg_floor := NULL;
+        NEW.ngpg_patch := NULL;
+        NEW.ngpg_tail := NULL;
+        NEW.ngpg_place := NULL;
+    END IF;
+    RETURN NEW;
+END
+$$;
+
+DROP TRIGGER IF EXISTS neograph_pg_edit ON neograph_checkpoint_blobs;
+CREATE TRIGGER neograph_pg_edit BEFORE UPDATE OF blob_data ON neograph_checkpoint_blobs
+FOR EACH ROW EXECUTE FUNCTION neograph_pg_edit_value_v2();

@@ -1,0 +1,35 @@
+-- For each channel of the thread `asked` that has rows which no checkpoint names: those rows, and
+-- the named rows that have a base. Grouped, because a join could be planned as a loop over both sides.
+SELECT
+    filed.channel,
+    array_agg(filed.version) AS versions,
+    array_agg(filed.base) AS bases,
+    array_agg(filed.is_named) AS named
+FROM (
+    SELECT
+        k.channel,
+        max(k.version) AS version,
+        max(k.base) AS base,
+        bool_or(k.version IS NULL) AS is_named
+    FROM (
+        SELECT
+            b.channel COLLATE "C",
+            b.version::text COLLATE "C",
+            b.version,
+            b.ngpg_base
+        FROM neograph_checkpoint_blobs AS b
+        WHERE b.thread_id = asked.thread_id
+        UNION ALL
+        SELECT
+            entry.key,
+            entry.value,
+            NULL,
+            NULL
+        FROM neograph_checkpoints AS c, jsonb_each_text(c.channel_versions) AS entry
+        WHERE c.thread_id = asked.thread_id
+    ) AS k (channel, number, version, base)
+    GROUP BY k.channel, k.number
+) AS filed
+WHERE NOT filed.is_named OR filed.base IS NOT NULL
+GROUP BY filed.channel
+HAVING NOT bool_and(filed.is_named)

@@ -1,0 +1,95 @@
+//! Queries on the tables themselves, which work before a migration too.
+
+use postgres::Row;
+use postgres::types::Type;
+
+use super::schema::Schema;
+use super::{Param, Session, sql};
+use crate::Result;
+
+/// These queries look up one key after another. A planner that takes the tables for small, or every
+/// thread for long, would read a whole table for each.
+pub(crate) const USE_INDEXES: &str = "SET LOCAL enable_seqscan = off";
+
+/// The schema, if it still lacks our columns or functions.
+pub(crate) fn unmigrated(session: &mut Session) -> Result<Option<Schema>> {
+    if session.migrated {
+        return Ok(None);
+    }
+    let schema = Schema::inspect(session)?;
+    schema.require_readable()?;
+    session.migrated = schema.is_current;
+    Ok((!schema.is_current).then_some(schema))
+}
+
+/// Runs a query, with its [pieces](sql::fill) filled in.
+pub(crate) fn read(session: &mut Session, template: &str, params: &[Param]) -> Result<Vec<Row>> {
+    let sql = sql::fill(template);
+    match unmigrated(session)? {
+        Some(schema) => session.query(&schema.pad(&sql), params),
+        None => session.query(&sql, params),
+    }
+}
+
+/// Runs a query about the thread `asked.thread_id` for each of some threads, and gives each one's
+/// rows. Its own parameters start at `$2`.
+pub(crate) fn read_each(
+    session: &mut Session,
+    thread_ids: &[String],
+    template: &str,
+    params: &[Param],
+) -> Result<Vec<Vec<Row>>> {
+    let one_by_one = session.shared.is_distributed() || thread_ids.len() < 2;
+    let mut run = |asked: &str, threads: Param| {
+        let sql =
+            format!("SELECT found.*, asked.nth FROM {asked}, LATERAL ({template}\n) AS found");
+        read(session, &sql, &[&[threads], params].concat())
+    };
+    // Citus can send a query to a worker only if it names one thread.
+    if one_by_one {
+        let asked = "(SELECT $1 AS thread_id, 1::bigint AS nth) AS asked";
+        return thread_ids
+            .iter()
+            .map(|id| run(asked, (id, Type::TEXT)))
+            .collect();
+    }
+    let asked = "unnest($1) WITH ORDINALITY AS asked (thread_id, nth)";
+    let mut each = vec![Vec::new(); thread_ids.len()];
+    for row in run(asked, (&thread_ids, Type::TEXT_ARRAY))? {
+        let nth: i64 = row.get(row.len() - 1);
+        each[nth as usize - 1].push(row);
+    }
+    Ok(each)
+}
+
+/// Runs lookups in one snapshot, or as part of the transaction that is open.
+pub(crate) fn snapshot<T>(
+    session: &mut Session,
+    body: impl FnOnce(&mut Session) -> Result<T>,
+) -> Result<T> {
+    if session.in_transaction() {
+        return body(session);
+    }
+    session.snapshot(|session| {
+        session.script(USE_INDEXES)?;
+        body(session)
+    })
+}
+
+/// Deletes the rows of `table` that match one position of the arrays in `keys`, each of which is
+/// for a column. The first is `thread_id`.
+pub(crate) fn delete_by_key(
+    session: &mut Session,
+    table: &str,
+    keys: &[(&str, Param)],
+) -> Result<()> {
+    let (columns, params): (Vec<_>, Vec<_>) = keys.iter().cloned().unzip();
+    let arrays = Vec::from_iter((1..=keys.len()).map(|number| format!("${number}"))).join(", ");
+    let matches = Vec::from_iter(columns.iter().map(|it| format!("t.{it} = k.{it}"))).join(" AND ");
+    // Any other join would read all of a long thread for each batch.
+    session.script("SET LOCAL enable_hashjoin = off; SET LOCAL enable_mergejoin = off")?;
+    let columns = columns.join(", ");
+    let sql =
+        format!("DELETE FROM {table} AS t USING unnest({arrays}) AS k ({columns}) WHERE {matches}");
+    session.query(&sql, &params).map(drop)
+}

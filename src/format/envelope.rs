@@ -1,0 +1,158 @@
+//! The forms in which NeoGraph 0.16's own store keeps a state's shape and its extra members.
+
+use std::collections::{BTreeMap, HashMap};
+
+use super::scan::Scanner;
+use super::shape::{self, CHANNELS, GLOBAL_VERSION, Layout, VALUE};
+use crate::{Error, Result};
+
+/// Under this metadata key are the real metadata and the state's extra members.
+pub(crate) const ENVELOPE: &str = "_neograph_provider_checkpoint";
+
+const ENVELOPE_SCHEMA: &str = r#""neograph.checkpoint-provider-state/v1""#;
+const SHAPE_SCHEMA: &str = r#""neograph.checkpoint-state-shape/v1""#;
+
+pub(super) fn quoted(name: &str) -> String {
+    serde_json::Value::from(name).to_string()
+}
+
+/// A JSON object of names and JSON texts.
+pub(super) fn object<'a>(members: impl IntoIterator<Item = (&'a str, impl AsRef<str>)>) -> String {
+    let mut out = String::from("{");
+    for (name, value) in members {
+        let comma = if out.len() > 1 { "," } else { "" };
+        out.extend([comma, &quoted(name), ":", value.as_ref()]);
+    }
+    out + "}"
+}
+
+/// The members of a JSON object, in order. Anything else has none.
+fn members(text: &str) -> Result<Vec<(String, &str)>> {
+    let mut members = Vec::new();
+    Scanner::new(text).members(|name, scanner| {
+        members.push((name.into_owned(), &text[scanner.skip()?]));
+        Ok(())
+    })?;
+    Ok(members)
+}
+
+/// Whether a checkpoint has to go in an envelope: for its extras, or so that its own metadata is
+/// not taken for one.
+pub(super) fn is_needed(layout: &Layout, metadata: &str) -> bool {
+    !layout.extras.is_empty() || Scanner::member(metadata, ENVELOPE).is_some()
+}
+
+pub(super) fn wrap(state: &str, layout: &Layout, metadata: &str) -> String {
+    let extras = (layout.extras.iter()).map(|(name, span)| (name.as_str(), &state[span.clone()]));
+    let start = format!(r#"{{"{ENVELOPE}":{{"schema":{ENVELOPE_SCHEMA},"metadata":"#);
+    [&start, metadata, r#","state":"#, &object(extras), "}}"].concat()
+}
+
+/// What an envelope holds.
+pub(crate) struct Contents<'a> {
+    pub(crate) metadata: &'a str,
+    extras: &'a str,
+}
+
+/// The contents, if `metadata` is an envelope.
+pub(crate) fn open(metadata: &str) -> Result<Option<Contents<'_>>> {
+    let Some(envelope) = Scanner::member(metadata, ENVELOPE) else {
+        return Ok(None);
+    };
+    let members: HashMap<_, _> = members(envelope)?.into_iter().collect();
+    match (members.get("metadata"), members.get("state")) {
+        (Some(metadata), Some(extras)) => Ok(Some(Contents { metadata, extras })),
+        _ => Err(Error::corrupt(format!(
+            "the metadata's {ENVELOPE} is incomplete"
+        ))),
+    }
+}
+
+impl Contents<'_> {
+    /// Our own shape, with the extras in the places that were kept for them.
+    pub(super) fn fill(&self, shape: &str) -> Result<String> {
+        let places = Layout::of(shape)?.extras.into_iter().map(|(_, span)| span);
+        let extras = members(self.extras)?.into_iter().map(|(_, text)| text);
+        Ok(shape::splice(shape, places.zip(extras)))
+    }
+
+    /// A shape that NeoGraph's store wrote, with the extras at its end.
+    pub(super) fn extend(&self, shape: &str) -> Result<String> {
+        let all = [members(shape)?, members(self.extras)?].concat();
+        Ok(object(all.iter().map(|(name, text)| (name.as_str(), text))))
+    }
+}
+
+/// NeoGraph 0.16's `checkpoint_shape`, from ours. It has no extras, and a channel that has a row
+/// has no value.
+pub(super) fn their_shape(shape: &str, layout: &Layout, versions: &str) -> Result<String> {
+    let mut filed: BTreeMap<_, _> =
+        (layout.slots.iter().map(|slot| (&*slot.channel, ()))).collect();
+    let names = Vec::from_iter(filed.keys().map(|name| quoted(name))).join(",");
+    let mut residue = Vec::new();
+    for (key, text) in members(shape)? {
+        if key == CHANNELS && text.starts_with('{') {
+            let mut channels = Vec::new();
+            for (name, entry) in members(text)? {
+                let attributes = members(entry)?;
+                let kept = attributes.iter().filter(|(key, _)| key != VALUE);
+                let entry = match filed.remove(name.as_str()) {
+                    Some(()) => object(kept.map(|(key, text)| (key.as_str(), text))),
+                    None => entry.to_owned(),
+                };
+                channels.push((name, entry));
+            }
+            let channels = channels.iter().map(|(name, entry)| (name.as_str(), entry));
+            residue.push((CHANNELS, object(channels)));
+        } else if let Some(key) = [CHANNELS, GLOBAL_VERSION].into_iter().find(|it| *it == key) {
+            residue.push((key, text.to_owned()));
+        }
+    }
+    Ok(object([
+        ("schema", SHAPE_SCHEMA),
+        ("channel_values", &object(residue)),
+        ("channel_versions", versions),
+        ("blob_channels", &format!("[{names}]")),
+    ]))
+}
+
+/// Our shape and the checkpoint's `channel_versions`, from NeoGraph 0.16's `checkpoint_shape`.
+pub(super) fn our_shape<'a>(
+    theirs: &'a str,
+    filed: &BTreeMap<String, i64>,
+) -> Result<(String, &'a str)> {
+    let member = |name| {
+        Scanner::member(theirs, name)
+            .ok_or_else(|| Error::corrupt(format!("checkpoint_shape has no {name}")))
+    };
+    let schema = member("schema")?;
+    if schema != SHAPE_SCHEMA {
+        return Err(Error::corrupt(format!(
+            "unknown checkpoint_shape schema {schema:?}"
+        )));
+    }
+    let state = member("channel_values")?;
+    let mut openings = Vec::new();
+    Scanner::new(state).members(|key, scanner| match &*key {
+        CHANNELS => scanner.members(|channel, scanner| {
+            let start = scanner.skip()?.start;
+            if filed.contains_key(&*channel) && state[start..].starts_with('{') {
+                openings.push((start..start + 1, r#"{"value":null,"#));
+            }
+            Ok(())
+        }),
+        _ => scanner.skip().map(drop),
+    })?;
+    let shape = shape::splice(state, openings.into_iter());
+    Ok((shape, member("channel_versions")?))
+}
+
+/// The shape of a checkpoint that has only a version map, in the order that the engine saves.
+pub(super) fn shape_from_versions(versions: &BTreeMap<String, i64>, global: i64) -> String {
+    let entry = |version| format!(r#"{{"value":null,"version":{version}}}"#);
+    let channels = (versions.iter()).map(|(name, version)| (name.as_str(), entry(version)));
+    object([
+        (CHANNELS, object(channels)),
+        (GLOBAL_VERSION, global.to_string()),
+    ])
+}
