@@ -27,6 +27,7 @@ mod admin;
 #[cfg(feature = "bridge")]
 mod bridge;
 mod budget;
+mod claim;
 mod connect;
 mod db;
 mod error;
@@ -47,6 +48,7 @@ pub use admin::{
     PruneOptions, Reason, Removed, Status, ThreadInfo, ThreadQuery, Verified,
 };
 pub use budget::{BudgetChange, Decision, Journal};
+pub use claim::{Claim, ClaimOptions};
 pub use connect::{ServerInfo, probe, probe_with_env};
 pub use db::checkpoints::Checkpoints;
 pub use db::migrate::migration_sql;

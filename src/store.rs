@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use crate::claim::Keeper;
 use crate::db::batch::{Change, Write};
 use crate::db::family::Delete;
 use crate::db::load::{self, Pick};
@@ -17,6 +18,7 @@ use crate::{Call, Checkpoint, Checkpoints, Error, Options, PendingWrite, Result,
 /// Each operation is atomic and sees one snapshot. A write that succeeds is durable.
 pub struct Store {
     pub(crate) pool: Arc<Pool>,
+    pub(crate) claims: Arc<Keeper>,
 }
 
 fn owned(what: &str, name: &str) -> Result<String> {
@@ -28,7 +30,9 @@ impl Store {
     ///
     /// `conninfo` is a libpq connection string or URI.
     pub fn open(conninfo: &str, options: Options) -> Result<Self> {
-        Pool::open(conninfo, options).map(|pool| Self { pool })
+        let pool = Pool::open(conninfo, options)?;
+        let claims = Keeper::new(&pool);
+        Ok(Self { pool, claims })
     }
 
     fn write(&self, change: Result<Change>) -> Call<()> {
@@ -151,9 +155,11 @@ impl Store {
         self.pool.stats()
     }
 
-    /// Fails unfinished and later calls with [`ErrorKind::Closed`](crate::ErrorKind::Closed), and
-    /// ends the connections and threads. Dropping the store does the same.
+    /// Releases its claims, fails unfinished and later calls with
+    /// [`ErrorKind::Closed`](crate::ErrorKind::Closed), and ends the connections and threads.
+    /// Dropping the store does the same.
     pub fn close(&self) {
+        self.claims.close();
         self.pool.close();
     }
 }

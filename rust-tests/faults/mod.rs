@@ -1,15 +1,19 @@
 //! What the store does when the server, the network or the caller fails.
 
 mod cancelling;
+mod claims;
 mod closing;
 mod cuts;
 mod deadlines;
+mod durability;
 mod failover;
+mod holders;
 mod hooks;
 mod kills;
 mod lifetimes;
 mod limits;
 mod neighbours;
+mod once;
 mod pgpool;
 mod pooler;
 mod queueing;

@@ -103,7 +103,7 @@ impl Site {
 
 fn kill_a_client(url: &str, random: &mut Rng) {
     let thread_id = format!("victim{}", random.u64(..));
-    let mut victim = Twin::start(&[], &["chat", url, &thread_id]);
+    let mut victim = Twin::start(&[], &["chat", url, "", &thread_id]);
     let heard = random.usize(1..30);
     (0..heard).for_each(|_| drop(victim.hear().expect("the client saves")));
     sleep(Duration::from_micros(random.u64(..3000)));

@@ -16,7 +16,7 @@ use std::process::ExitCode;
 use std::thread;
 use std::time::{Duration, Instant};
 
-use neograph_pg::{Options, Store};
+use neograph_pg::Store;
 
 use faults::{Fault, Site};
 use support::pgbouncer::PgBouncer;
@@ -37,15 +37,15 @@ impl Tally {
     fn print(&self, title: &str) {
         println!("\n{title}");
         for (name, count) in &self.0 {
-            println!("  {name:<24}{count:>10}");
+            println!("  {name:<32}{count:>10}");
         }
     }
 }
 
 fn main() -> ExitCode {
-    if let Some([role, url, name]) = orders() {
+    if let Some([role, url, rival_url, name]) = orders() {
         match role.as_str() {
-            "walk" => worker::walk(&url, name.parse().unwrap()),
+            "walk" => worker::walk(&url, &rival_url, name.parse().unwrap()),
             _ => worker::chat_until_killed(&url, &name),
         }
         return ExitCode::SUCCESS;
@@ -72,8 +72,12 @@ fn soak(seconds: u64, seed: u64) -> ExitCode {
         ("direct", &direct),
         ("pgbouncer", pooler.url()),
     ];
-    let mut workers =
-        routes.map(|(_, url)| Twin::start(&[], &["walk", url, &random.u32(..).to_string()]));
+    // Seeds pick the storage in turn, and each process uses the next six too.
+    let mut seed = u64::from(random.u32(..));
+    let mut workers = routes.map(|(_, url)| {
+        seed += 7;
+        Twin::start(&[], &["walk", url, &direct, &seed.to_string()])
+    });
     let names = routes.map(|(name, _)| name);
     let pids = workers.each_mut().map(|worker| {
         let pid = worker.hear().expect("the worker opens its store");
@@ -101,7 +105,7 @@ fn soak(seconds: u64, seed: u64) -> ExitCode {
         let (name, count) = line.rsplit_once(' ').unwrap();
         outcomes.add(name, count.parse().unwrap());
     }
-    let store = Store::open(&direct, Options::default()).unwrap();
+    let store = Store::open(&direct, worker::keyed()).unwrap();
     let verified = store.verify(|_, _| ()).wait().unwrap();
     outcomes.print("Operations");
     faults.print("Faults");

@@ -5,13 +5,13 @@ use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 use std::thread;
 use std::time::Duration;
 
-use neograph_pg::{Checkpoint, Options, Store};
+use neograph_pg::{Checkpoint, Key, Options, Result, Storage, Store};
 use parking_lot::Mutex;
 
 use crate::Tally;
-use crate::support::database::BOTH_STORAGES;
 use crate::support::process::say;
 use crate::support::records::chat;
+use crate::support::rivals;
 use crate::support::walker::Walker;
 
 pub const TIMEOUT: Duration = Duration::from_secs(2);
@@ -19,36 +19,76 @@ pub const TIMEOUT: Duration = Duration::from_secs(2);
 /// More than there are connections, so that calls queue and share commits.
 const WALKERS: u64 = 6;
 
+/// The thread on which every process takes turns, under claims that a long fault makes lapse.
+const SHARED_THREAD: &str = "shared";
+const TTL: Duration = Duration::from_secs(1);
+
+/// Settings that encrypt, and can read what every other store of the soak writes.
+pub fn keyed() -> Options {
+    Options {
+        keys: vec![Key::new(&[7; 32]).unwrap()],
+        accept_plain: true,
+        ..Options::default()
+    }
+}
+
 /// Says its process id, works until its input closes, and says what became of its operations.
-pub fn walk(url: &str, seed: u64) {
+pub fn walk(url: &str, rival_url: &str, seed: u64) {
     // One walker's failure has to end the run now, and not when its time is up.
     let report = std::panic::take_hook();
     std::panic::set_hook(Box::new(move |panic| {
         report(panic);
         std::process::exit(1);
     }));
-    let options = Options {
-        pool_size: 4,
-        storage: BOTH_STORAGES[seed as usize % 2],
-        timeout: TIMEOUT,
+    let open = |url, pool_size, base: &Options| {
+        let options = Options {
+            pool_size,
+            timeout: TIMEOUT,
+            ..base.clone()
+        };
+        Store::open(url, options).unwrap()
+    };
+    let plain = |storage| Options {
+        storage,
         ..Options::default()
     };
-    let store = Store::open(url, options).unwrap();
+    let kinds = [keyed(), plain(Storage::Compatible), plain(Storage::Compact)];
+    let kind = &kinds[seed as usize % kinds.len()];
+    let (store, rival) = (open(url, 4, kind), open(rival_url, 1, kind));
+    let claimant = open(url, 1, &keyed());
     say(std::process::id());
 
     let (stop, tally) = (AtomicBool::new(false), Mutex::new(Tally::default()));
-    let work = |index: u64| {
-        let mut walker = Walker::new(&format!("w{seed}.{index}"), seed + index).cancelling();
+    let repeat = |what: &str, step: &mut dyn FnMut() -> Result<()>| {
         while !stop.load(SeqCst) {
-            match walker.step(&store) {
-                Ok(()) => tally.lock().add("succeeded", 1),
-                Err(error) => {
-                    let kind = error.kind();
-                    tally.lock().add(format_args!("failed: {kind:?}"), 1);
+            match step().map_err(|error| error.kind()) {
+                Ok(()) => tally.lock().add(format_args!("{what} succeeded"), 1),
+                Err(kind) => {
+                    tally.lock().add(format_args!("{what} failed: {kind:?}"), 1);
                     thread::sleep(Duration::from_millis(20));
                 }
             }
         }
+    };
+    let race = || {
+        let mut random = fastrand::Rng::with_seed(seed);
+        repeat("races", &mut || {
+            let thread_id = format!("r{:016x}", random.u64(..));
+            let result = rivals::race(&store, &rival, &thread_id, &mut random);
+            result.and(rival.delete_thread(&thread_id).wait())
+        });
+    };
+    let take_turns = || {
+        let mut random = fastrand::Rng::with_seed(!seed);
+        repeat("turns", &mut || {
+            // Or this process would take its claim back before any other could.
+            thread::sleep(Duration::from_millis(random.u64(..40)));
+            rivals::take_turn(&claimant, SHARED_THREAD, TTL, &mut random)
+        });
+    };
+    let work = |index: u64| {
+        let mut walker = Walker::new(&format!("w{seed}.{index}"), seed + index).cancelling();
+        repeat("steps", &mut || walker.step(&store));
         // The faults are over, so only a few connections can still be found dead.
         let mut tries = 0;
         while let Err(error) = walker.audit(&store) {
@@ -61,6 +101,8 @@ pub fn walk(url: &str, seed: u64) {
         for index in 0..WALKERS {
             scope.spawn(move || work(index));
         }
+        scope.spawn(race);
+        scope.spawn(take_turns);
         let _ = std::io::stdin().read(&mut [0]);
         stop.store(true, SeqCst);
     });

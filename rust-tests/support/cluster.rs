@@ -4,6 +4,7 @@ use std::fs::{self, File};
 use std::net::TcpListener;
 use std::os::unix::fs::{PermissionsExt, chown};
 use std::os::unix::process::CommandExt;
+use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
 use std::path::{Path, PathBuf};
 use std::process::{Child, Command, Stdio};
 use std::time::{Duration, Instant};
@@ -169,6 +170,28 @@ impl Cluster {
     /// Ends every process with no checkpoint, so that the next start replays the log.
     pub fn crash(&mut self) {
         self.end(Signal::SIGQUIT);
+    }
+
+    /// Runs `work`, crashes and restarts. The process that writes the log in the background is
+    /// frozen meanwhile, so the crash loses every commit that did not wait for the disk.
+    pub fn crash_after(&mut self, work: impl FnOnce(&Self)) {
+        let find = "SELECT pid FROM pg_stat_activity WHERE backend_type = 'walwriter'
+            AND wait_event = 'WalWriterMain'";
+        let (mut client, mut writer) = (self.client(), None);
+        // It must be frozen while it is idle, and so holds no lock.
+        wait_until("the log writer is frozen", || {
+            let Some(row) = client.query_opt(find, &[]).unwrap() else {
+                return false;
+            };
+            let pid = *writer.insert(Pid::from_raw(row.get(0)));
+            kill(pid, Signal::SIGSTOP).unwrap();
+            client.query_opt(find, &[]).unwrap().is_some() || kill(pid, Signal::SIGCONT).is_err()
+        });
+        let outcome = catch_unwind(AssertUnwindSafe(|| work(self)));
+        kill(writer.unwrap(), Signal::SIGKILL).unwrap();
+        self.crash();
+        outcome.unwrap_or_else(|panic| resume_unwind(panic));
+        self.restart();
     }
 
     /// Stops the server if it runs, and starts it on the same port.

@@ -8,5 +8,6 @@ pub mod pgpool;
 pub mod process;
 pub mod proxy;
 pub mod records;
+pub mod rivals;
 pub mod started;
 pub mod walker;

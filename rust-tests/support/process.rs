@@ -5,6 +5,7 @@ use std::io::{BufRead, BufReader, Read};
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::process::{Child, ChildStdout, Command, Stdio};
 
+use nix::sys::signal::{Signal, kill};
 use nix::sys::wait::{WaitStatus, waitpid};
 use nix::unistd::{ForkResult, Pid, alarm, fork};
 
@@ -73,6 +74,14 @@ impl Twin {
         self.process.try_wait().unwrap().is_none()
     }
 
+    pub fn signal(&self, signal: Signal) {
+        kill(Pid::from_raw(self.process.id() as i32), signal).unwrap();
+    }
+
+    pub fn close_input(&mut self) {
+        self.process.stdin = None;
+    }
+
     /// Sends SIGKILL, and returns what it said that was not heard yet.
     pub fn kill(mut self) -> Vec<String> {
         assert!(self.is_running(), "the other process failed");
@@ -82,7 +91,7 @@ impl Twin {
 
     /// Closes its input, waits for it to succeed, and returns what it said that was not heard yet.
     pub fn finish(mut self) -> Vec<String> {
-        drop(self.process.stdin.take());
+        self.close_input();
         let said = std::iter::from_fn(|| self.hear()).collect();
         let status = self.process.wait().unwrap();
         assert!(status.success(), "the other process ended with {status}");

@@ -53,6 +53,7 @@ struct State {
     later_cuts: Option<Box<dyn Iterator<Item = Cut> + Send>>,
     traffic: Traffic,
     refusing: bool,
+    patient: bool,
     stopped: bool,
 }
 
@@ -140,6 +141,13 @@ impl Proxy {
         self.shared.released.notify_all();
     }
 
+    /// Delivers the requests that were kept back, but their clients' hanging up only once the server
+    /// has answered. A pooler would otherwise drop them unread.
+    pub fn deliver_and_await_answers(&self) {
+        self.shared.state.lock().patient = true;
+        self.release();
+    }
+
     /// Adds this much to each round trip.
     pub fn delay(&self, delay: Duration) {
         self.shared.state.lock().delay = delay;
@@ -221,8 +229,13 @@ impl Shared {
                 link.number < state.held_below[way as usize]
             });
             state.holding -= 1;
+            if len == 0 && way == Way::Request && state.patient {
+                let unanswered = |_: &mut State| *link.last.lock() == Some(Way::Request);
+                (self.released).wait_while_for(&mut state, unanswered, Duration::from_secs(5));
+            }
             let (cut, delay) = (state.pass(link, way, &buffer[..len]), state.delay);
             drop(state);
+            self.released.notify_all();
             if way == Way::Reply {
                 thread::sleep(delay);
             } else if cut.is_some() {

@@ -70,12 +70,12 @@ fn jobs_expire_in_every_line_and_free_the_writes_behind_them() {
     let later = start + TIMEOUT / 2;
     let late = push(&mut queue, "a", later);
 
-    assert_eq!(queue.next_expiry(), Some(start + TIMEOUT));
-    assert!(queue.expire(later).is_empty());
-    let mut expired = ids(&queue.expire(start + TIMEOUT));
+    assert_eq!(queue.next_tick(), Some(start + TIMEOUT));
+    assert!(queue.tick(later).is_empty());
+    let mut expired = ids(&queue.tick(start + TIMEOUT));
     expired.sort_unstable();
     assert_eq!(expired, early);
-    assert_eq!(queue.next_expiry(), Some(later + TIMEOUT));
+    assert_eq!(queue.next_tick(), Some(later + TIMEOUT));
     succeed(&mut queue, running, start + TIMEOUT);
     assert_eq!(drain(&mut queue, start + TIMEOUT), [[late]]);
 }
@@ -117,7 +117,7 @@ fn under_random_use_each_job_ends_once_and_a_thread_has_one_statement_at_a_time_
                 _ => {
                     let unlucky = queue.last_id.saturating_sub(random.u64(..5));
                     ended.extend(ids(&queue.remove(|job| job.id == unlucky)));
-                    ended.extend(ids(&queue.expire(now)));
+                    ended.extend(ids(&queue.tick(now)));
                     assert!(queue.remove(|job| job.deadline <= now).is_empty());
                 }
             }

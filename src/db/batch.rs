@@ -9,7 +9,7 @@ use super::pending::{Put, Step};
 use super::receipts;
 use super::save::Save;
 use super::unanswered::{Attempt, Turn};
-use super::{Session, Shared};
+use super::{Session, Shared, claims};
 use crate::{Durability, Error, ErrorKind, Result, lineage};
 
 pub(crate) enum Change {
@@ -141,11 +141,10 @@ impl Write {
 }
 
 fn conflict(word: &str, root: &str) -> Error {
-    let message = match word {
-        "claimed" => format!("thread {root:?} is claimed by another store"),
-        _ => format!("the claim on thread {root:?} was lost: it lapsed, or the thread was erased"),
-    };
-    Error::new(ErrorKind::Conflict, message)
+    match word {
+        "claimed" => claims::taken(root),
+        _ => claims::lost(root),
+    }
 }
 
 /// What the writes of one statement have in common.

@@ -1,7 +1,7 @@
 //! Everything that speaks SQL. Imports point down this list.
 //!
 //! - Writes: [`batch`] sends [`save`]s, [`pending`] writes and [`family`] deletes as function
-//!   `calls`, under [`receipts`].
+//!   `calls`, under [`receipts`] and [`claims`].
 //! - Reads: [`load`] gives [`checkpoints`], made of `heads` and [`values`].
 //! - The schema: [`migrate`], [`tables`], [`schema`] and [`scripts`], with the SQL in [`sql`].
 //! - One connection: [`Session`], and the [`Shared`] state of its store.
@@ -9,6 +9,7 @@
 pub(crate) mod batch;
 mod calls;
 pub(crate) mod checkpoints;
+pub(crate) mod claims;
 pub(crate) mod family;
 mod heads;
 pub(crate) mod load;

@@ -15,11 +15,12 @@ pub const FORMAT_VERSION: u32 = 2;
 /// Counts the releases of the SQL within a format.
 pub(super) const REVISION: u32 = 1;
 
-const SCRIPTS: [&str; 8] = [
+const SCRIPTS: [&str; 9] = [
     include_str!("sql/schema/tables.sql"),
     include_str!("sql/schema/side_tables.sql"),
     include_str!("sql/schema/mirrors.sql"),
     include_str!("sql/schema/entry.sql"),
+    include_str!("sql/schema/claims.sql"),
     include_str!("sql/schema/write.sql"),
     include_str!("sql/schema/read.sql"),
     include_str!("sql/schema/triggers.sql"),

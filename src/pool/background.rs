@@ -80,13 +80,13 @@ impl Pool {
         }
     }
 
-    /// Fails calls whose time runs out in the queue, and ends the holding back of writes. It runs
-    /// no statement, so it is on time whatever the workers wait for.
+    /// Fails calls whose time runs out in the queue, and ends pauses and the holding back of
+    /// writes. It runs no statement, so it is on time whatever the workers wait for.
     fn keep_time(&self) {
         let mut state = self.local.state.lock();
         while !self.is_closed() {
             let now = Instant::now();
-            let expired = state.queue.expire(now);
+            let expired = state.queue.tick(now);
             if expired.is_empty() {
                 state.alarm = None;
                 let (_, has_job) = Self::plan(&mut state, now);

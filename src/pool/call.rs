@@ -2,10 +2,11 @@
 
 use std::ops::ControlFlow;
 use std::sync::Arc;
+use std::time::Duration;
 
 use super::Pool;
 use super::caller::{Caller, Deliver, Trace};
-use super::job::{Effect, Work};
+use super::job::{Effect, Pauses, Work};
 use crate::db::Session;
 use crate::db::batch::Write;
 use crate::fork::Generation;
@@ -16,9 +17,10 @@ use crate::{Access, Error, Result};
 #[must_use = "a call does nothing until `wait` or `start`"]
 pub struct Call<T> {
     pool: Arc<Pool>,
-    work: Result<Work>,
+    work: Result<Option<Work>>,
     /// Where the work leaves its result.
     value: Arc<Mutex<Option<T>>>,
+    pauses: Option<Pauses>,
     operation: &'static str,
     thread_id: Option<String>,
     explain: Option<Box<dyn FnOnce(Error) -> Error + Send>>,
@@ -39,6 +41,14 @@ struct Mailbox<T> {
 }
 
 impl Call<()> {
+    /// A call with nothing left to do. It succeeds at once, even on a closed store.
+    pub(crate) fn done(pool: &Arc<Pool>) -> Self {
+        Self {
+            work: Ok(None),
+            ..Self::new(pool, Err(super::closed()), Arc::new(Mutex::new(Some(()))))
+        }
+    }
+
     pub(crate) fn write(pool: &Arc<Pool>, write: Result<Write>) -> Self {
         Self::new(pool, write.map(Work::Write), Arc::new(Mutex::new(Some(()))))
     }
@@ -52,8 +62,9 @@ impl<T: Send + 'static> Call<T> {
         });
         Self {
             pool: Arc::clone(pool),
-            work,
+            work: work.map(Some),
             value,
+            pauses: None,
             operation: "other",
             thread_id: None,
             explain: None,
@@ -66,6 +77,12 @@ impl<T: Send + 'static> Call<T> {
         explain: impl FnOnce(Error) -> Error + Send + 'static,
     ) -> Self {
         self.explain = Some(Box::new(explain));
+        self
+    }
+
+    /// Makes it rest between its steps.
+    pub(crate) fn pausing(mut self, pauses: impl FnMut() -> Duration + Send + 'static) -> Self {
+        self.pauses = Some(Box::new(pauses));
         self
     }
 
@@ -149,6 +166,7 @@ impl<T: Send + 'static> Call<T> {
             pool,
             work,
             value,
+            pauses,
             operation,
             thread_id,
             explain,
@@ -162,11 +180,14 @@ impl<T: Send + 'static> Call<T> {
             done(result.map(|()| value.expect("finished work leaves a value")));
         });
         let trace = pool.options.observer.clone().map(|observer| {
-            let bytes = work.as_ref().map_or(0, Work::bytes);
+            let bytes = work.iter().flatten().map(Work::bytes).sum();
             Trace::new(observer, operation, thread_id, bytes)
         });
         let caller = Caller::new(deliver, trace);
-        pool.submit(Arc::clone(&caller), work, may_block);
+        match work.transpose() {
+            Some(work) => pool.submit(Arc::clone(&caller), work, pauses, may_block),
+            None => pool.answer(&caller, Ok(())),
+        }
         Canceller {
             pool,
             caller,

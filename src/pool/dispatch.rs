@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::time::Instant;
 
 use super::caller::{Caller, Deliver};
-use super::job::{Job, Work};
+use super::job::{Job, Pauses, Work};
 use super::queue::Next;
 use super::{Pool, State, closed, run};
 use crate::sync::MutexGuard;
@@ -16,6 +16,7 @@ impl Pool {
         self: &Arc<Self>,
         caller: Arc<Caller>,
         work: Result<Work>,
+        pauses: Option<Pauses>,
         may_block: bool,
     ) {
         self.count(|stats| stats.calls += 1);
@@ -30,6 +31,7 @@ impl Pool {
         let now = Instant::now();
         let mut job = Job::new(caller, work, now, now + self.options.timeout);
         job.alone |= self.shared.is_distributed();
+        job.pauses = pauses;
         state.queue.push(job);
         if may_block && state.queue.starts_newest(now) {
             self.run_next(state, now);
@@ -90,7 +92,7 @@ impl Pool {
             Next::Job(_) | Next::Nothing => None,
         };
         // An alarm that is left over only rings too soon, so most calls do not move it.
-        let times = [state.alarm, hold, state.queue.next_expiry()];
+        let times = [state.alarm, hold, state.queue.next_tick()];
         let alarm = times.into_iter().flatten().min();
         let moved = std::mem::replace(&mut state.alarm, alarm) != alarm;
         (moved, matches!(next, Next::Job(_)))

@@ -2,7 +2,7 @@
 
 use std::ops::ControlFlow;
 use std::sync::Arc;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use super::caller::Caller;
 use crate::db::Session;
@@ -22,6 +22,9 @@ pub(crate) enum Effect {
 
 /// Does a bounded piece of a task. It must be safe to repeat after a failure.
 pub(super) type TaskBody = Box<dyn FnMut(&mut Session) -> Result<ControlFlow<()>> + Send>;
+
+/// Says how long a task rests, without a connection, before its next step.
+pub(super) type Pauses = Box<dyn FnMut() -> Duration + Send>;
 
 pub(super) enum Work {
     /// May share a statement with other writes.
@@ -52,7 +55,8 @@ pub(super) struct Job {
     pub(super) caller: Arc<Caller>,
     pub(super) work: Work,
     pub(super) deadline: Instant,
-    /// When it last got in line.
+    pub(super) pauses: Option<Pauses>,
+    /// When it last got in line, or will after its rest.
     pub(super) queued: Instant,
     /// It must not share a statement.
     pub(super) alone: bool,
@@ -77,6 +81,7 @@ impl Job {
             caller,
             work,
             deadline,
+            pauses: None,
             queued: now,
             alone,
             in_doubt: false,

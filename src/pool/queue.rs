@@ -43,6 +43,8 @@ pub(super) struct Queue {
     /// No waiting job's deadline is before this.
     earliest: Option<Instant>,
     tasks: VecDeque<Job>,
+    /// Tasks between two steps, in the order that they wake. They do not count as waiting.
+    resting: VecDeque<Job>,
     /// At most one for each thread.
     writes: VecDeque<Job>,
     /// For each thread with a write in `writes` or in flight, the writes behind it.
@@ -67,6 +69,7 @@ impl Queue {
             timeout,
             earliest: None,
             tasks: VecDeque::new(),
+            resting: VecDeque::new(),
             writes: VecDeque::new(),
             backlogs: HashMap::new(),
             running: Vec::new(),
@@ -254,8 +257,11 @@ impl Queue {
         match &job.work {
             Work::Task(..) => {
                 // Each step has its own deadline and its own place in line.
-                (job.deadline, job.in_doubt) = (now + self.timeout, false);
-                self.push(job);
+                job.queued += job.pauses.as_mut().map_or(Duration::ZERO, |next| next());
+                (job.deadline, job.in_doubt) = (job.queued + self.timeout, false);
+                let place = self.resting.partition_point(|it| it.queued <= job.queued);
+                self.resting.insert(place, job);
+                self.wake(now);
             }
             Work::Write(write) => {
                 self.enter(&job);
@@ -264,6 +270,12 @@ impl Queue {
                     .or_default()
                     .push_front(job);
             }
+        }
+    }
+
+    fn wake(&mut self, now: Instant) {
+        while let Some(job) = self.resting.pop_front_if(|job| job.queued <= now) {
+            self.push(job);
         }
     }
 
@@ -301,16 +313,20 @@ impl Queue {
             self.release(thread_id);
         }
         self.leave(&removed);
+        sift(&mut self.resting, &mut removed);
         removed
     }
 
-    /// When [`expire`](Self::expire) is next due.
-    pub(super) fn next_expiry(&self) -> Option<Instant> {
-        self.earliest
+    /// When [`tick`](Self::tick) is next due.
+    pub(super) fn next_tick(&self) -> Option<Instant> {
+        let waking = self.resting.front().map(|job| job.queued);
+        self.earliest.into_iter().chain(waking).min()
     }
 
-    /// Once a deadline has passed, takes out every job that has too little time left to start.
-    pub(super) fn expire(&mut self, now: Instant) -> Vec<Job> {
+    /// Wakes the tasks that have rested. Once a deadline has passed, takes out every job that has
+    /// too little time left to start.
+    pub(super) fn tick(&mut self, now: Instant) -> Vec<Job> {
+        self.wake(now);
         if self.earliest.is_none_or(|earliest| earliest > now) {
             return Vec::new();
         }

@@ -1,0 +1,103 @@
+//! The statements that take, renew and release claims. The check in each write is in `entry.sql`.
+
+use std::collections::HashMap;
+use std::time::Duration;
+
+use postgres::types::Type;
+
+use super::Session;
+use super::calls::{self, Arguments};
+use crate::format::filing::random;
+use crate::{Error, ErrorKind, Result};
+
+/// One try at a claim, and the claim if it won.
+#[derive(Clone)]
+pub(crate) struct Lease {
+    pub(crate) root: String,
+    pub(crate) holder: i64,
+    pub(crate) ttl: Duration,
+}
+
+impl Lease {
+    pub(crate) fn new(root: &str, ttl: Duration) -> Self {
+        Self {
+            root: root.to_owned(),
+            holder: random().cast_signed(),
+            ttl,
+        }
+    }
+
+    fn ttl_millis(&self) -> i64 {
+        self.ttl.as_millis() as i64
+    }
+}
+
+pub(crate) fn taken(root: &str) -> Error {
+    let message = format!("thread {root:?} is claimed by another store");
+    Error::new(ErrorKind::Conflict, message)
+}
+
+pub(crate) fn lost(root: &str) -> Error {
+    let message =
+        format!("the claim on thread {root:?} was lost: it lapsed, or the thread was erased");
+    Error::new(ErrorKind::Conflict, message)
+}
+
+/// Takes a claim that is free, has lapsed, or is held by one of `ours`. Returns whether it did.
+pub(crate) fn take(session: &mut Session, lease: &Lease, ours: &[Lease]) -> Result<bool> {
+    let mut call = Arguments::of("neograph_pg_claim_v2");
+    call.with("thread", &lease.root)
+        .with("claim", lease.holder)
+        .with("ttl_ms", lease.ttl_millis())
+        .array("ours", ours.iter().map(|lease| lease.holder));
+    Ok(calls::one(session, &call)?.get(0))
+}
+
+/// Extends those that are still held, in one statement.
+pub(crate) fn renew(session: &mut Session, leases: &[Lease]) -> Result<()> {
+    // A long erasure of one thread keeps its row locked, and must not hold up all the others.
+    // Citus cannot lock rows on several shards.
+    let rows = match session.shared.is_distributed() {
+        false => {
+            "ARRAY(SELECT thread_id FROM neograph_pg_claims WHERE thread_id = ANY ($1)
+            FOR UPDATE SKIP LOCKED)"
+        }
+        true => "$1",
+    };
+    extend(session, rows, leases).map(drop)
+}
+
+/// Extends one, and returns whether it was still held.
+pub(crate) fn renew_one(session: &mut Session, lease: &Lease) -> Result<bool> {
+    Ok(extend(session, "$1", std::slice::from_ref(lease))? == 1)
+}
+
+/// One that has lapsed is still held until another store claims or writes, which deletes its row.
+fn extend(session: &mut Session, rows: &str, leases: &[Lease]) -> Result<usize> {
+    let roots = Vec::from_iter(leases.iter().map(|lease| &lease.root));
+    let ttls = leases
+        .iter()
+        .map(|lease| (lease.holder, lease.ttl_millis()));
+    let ttls = serde_json::json!(HashMap::<_, _>::from_iter(ttls)).to_string();
+    let sql = format!(
+        "UPDATE neograph_pg_claims
+        SET expires_at = greatest(
+            expires_at, now() + ($2::jsonb ->> holder::text)::float8 * interval '1 millisecond'
+        )
+        WHERE thread_id = ANY ({rows}) AND $2::jsonb ? holder::text
+        RETURNING true"
+    );
+    let params = [(&roots as _, Type::TEXT_ARRAY), (&ttls as _, Type::TEXT)];
+    Ok(session.query(&sql, &params)?.len())
+}
+
+pub(crate) fn release(session: &mut Session, leases: &[Lease]) -> Result<()> {
+    let pairs = leases.iter().map(|lease| (&lease.root, lease.holder));
+    let (roots, holders): (Vec<_>, Vec<_>) = pairs.unzip();
+    let sql = "DELETE FROM neograph_pg_claims WHERE thread_id = ANY ($1) AND holder = ANY ($2)";
+    let params = [
+        (&roots as _, Type::TEXT_ARRAY),
+        (&holders as _, Type::INT8_ARRAY),
+    ];
+    session.query(sql, &params).map(drop)
+}
