@@ -3,7 +3,7 @@
     DATABASE_URL=... python approval.py request THREAD EUROS
     DATABASE_URL=... python approval.py approve THREAD
 
-scripts/demo runs it.
+It needs prometheus-client. scripts/demo runs it.
 """
 
 from __future__ import annotations
@@ -13,7 +13,8 @@ import sys
 from typing import Any
 
 import neograph_engine as ng
-from neograph_pg import PostgresCheckpointStore
+from neograph_pg import CallReport, PostgresCheckpointStore
+from prometheus_client import Histogram, generate_latest
 
 GRAPH = {
     "name": "payment",
@@ -21,6 +22,9 @@ GRAPH = {
     "nodes": {"pay": {"type": "pay"}},
     "edges": [{"from": ng.START_NODE, "to": "pay"}, {"from": "pay", "to": ng.END_NODE}],
 }
+SECONDS = Histogram(
+    "checkpoint_seconds", "Calls to the store", ["operation", "outcome"]
+)
 
 
 class Pay(ng.GraphNode):  # type: ignore[misc]
@@ -34,6 +38,11 @@ class Pay(ng.GraphNode):  # type: ignore[misc]
         return [ng.ChannelWrite("status", f"paid {euros} EUR")]
 
 
+def measure(call: CallReport) -> None:
+    took = call.waiting + call.on_server
+    SECONDS.labels(call.operation, call.outcome).observe(took.total_seconds())
+
+
 def report(text: str) -> None:
     print(f"[process {os.getpid()}] {text}")
 
@@ -41,14 +50,22 @@ def report(text: str) -> None:
 def main(url: str, command: str, thread: str, euros: str = "0") -> None:
     ng.NodeFactory.register_type("pay", lambda *_: Pay())
     engine = ng.GraphEngine.compile(GRAPH, ng.NodeContext())
-    with PostgresCheckpointStore(url, pool_size=2) as store:
-        engine.set_checkpoint_store(store)
+    store = PostgresCheckpointStore(url, pool_size=2, on_call=measure)
+    engine.set_checkpoint_store(store)
+
+    # The claim keeps a second worker from taking the same approval.
+    with store, store.claim(thread):
         if command == "request":
             engine.run(ng.RunConfig(thread_id=thread, input={"euros": int(euros)}))
             report(f"waiting for approval of {euros} EUR")
         else:
             result = engine.resume(thread, "approved")
             report(result.output["channels"]["status"]["value"])
+
+    # A server would offer these to Prometheus with `start_http_server`.
+    for line in generate_latest().decode().splitlines():
+        if line.startswith("checkpoint_seconds_sum"):
+            print(f"  {line}")
 
 
 if __name__ == "__main__":

@@ -5,6 +5,8 @@ import time
 import uuid
 
 import psycopg
+import pytest
+from neograph_pg import CheckpointError
 
 PATIENCE = 60
 
@@ -16,6 +18,12 @@ def eventually(condition):
         assert time.monotonic() < deadline, "the condition never came true"
         time.sleep(0.005)
     return value
+
+
+def failing_as(kind, words=None):
+    return pytest.raises(
+        CheckpointError, match=words, check=lambda error: error.kind == kind
+    )
 
 
 class Database:

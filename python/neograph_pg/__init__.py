@@ -10,6 +10,7 @@ engine.set_checkpoint_store(store)
 from ._engine import ENGINE_VERSION
 
 # isort: split
+from ._claim import Claim
 from ._errors import CheckpointError, ErrorKind
 from ._hooks import CallReport, Login
 from ._records import HistoryEntry, Removed, Stats, ThreadInfo
@@ -19,6 +20,7 @@ __all__ = [
     "ENGINE_VERSION",
     "CallReport",
     "CheckpointError",
+    "Claim",
     "ErrorKind",
     "HistoryEntry",
     "Login",

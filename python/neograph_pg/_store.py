@@ -2,15 +2,20 @@
 
 from __future__ import annotations
 
+import asyncio
 import builtins
 import json
-from collections.abc import Callable
+import time
+from collections.abc import AsyncIterator, Callable
+from contextlib import asynccontextmanager
 from typing import TYPE_CHECKING, Any, Literal, NoReturn
 
 from neograph_engine import Checkpoint, PendingWrite
 
 from . import _native
 from ._arguments import Duration, choice, count, maybe_text, milliseconds, text
+from ._claim import Claim
+from ._errors import CheckpointError
 from ._hooks import CallReport, Login, call_hook, password_hook
 from ._records import HistoryEntry, Removed, Stats, ThreadInfo
 
@@ -129,6 +134,42 @@ class PostgresCheckpointStore(_native.Store):
     def requires_managed_budget(self, thread_id: str) -> bool:
         """Whether a thread has ever had a `model_token_budget`, even if it was erased."""
         return super().requires_managed_budget(thread_id)
+
+    def claim(self, thread_id: str, *, ttl: Duration = 30, wait: Duration = 0) -> Claim:
+        """Makes the caller the only holder of a thread, or fails as "conflict".
+
+            with store.claim("order-7"):
+                engine.resume("order-7", "yes")
+
+        Meanwhile other stores' writes to the thread and its subgraphs fail as "conflict",
+        and so do this store's once the claim is lost.
+
+        Args:
+            ttl: How long the claim outlasts a holder that was killed or frozen.
+            wait: How long to wait for another holder.
+        """
+        times = milliseconds("ttl", ttl), milliseconds("wait", wait)
+        return Claim(self._claim(text("thread_id", thread_id), *times))
+
+    @asynccontextmanager
+    async def claim_async(
+        self, thread_id: str, *, ttl: Duration = 30, wait: Duration = 0
+    ) -> AsyncIterator[Claim]:
+        """`claim` for `async with`. It does not block the event loop, and can be cancelled."""
+        deadline = time.monotonic() + milliseconds("wait", wait) / 1000
+        # A thread that waited could not be cancelled, so the waiting is done here.
+        while True:
+            try:
+                claim = await asyncio.to_thread(self.claim, thread_id, ttl=ttl)
+                break
+            except CheckpointError as error:
+                if error.kind != "conflict" or time.monotonic() >= deadline:
+                    raise
+            await asyncio.sleep(0.05)
+        try:
+            yield claim
+        finally:
+            await asyncio.shield(asyncio.to_thread(claim.__exit__))
 
     def prune(
         self, keep_last: int, *, thread_id: str | None = None, dry_run: bool = False

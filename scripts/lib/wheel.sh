@@ -4,7 +4,7 @@
 
 engine_requirement=$(grep -o 'neograph-engine==[0-9a-z.]*' "$root/pyproject.toml")
 # shellcheck disable=SC2034 # for the scripts
-python_test_tools=(pytest pytest-timeout 'psycopg[binary]>=3.2,<4')
+python_test_tools=('pytest>=8.4' pytest-timeout 'psycopg[binary]>=3.2,<4')
 # The build unpacks it here. The tests use its scripted model, and run its own tests.
 NEOGRAPH_TEST_ENGINE_SOURCE=$NEOGRAPH_PG_CACHE_DIR/neograph_engine-${engine_requirement#*==}-$(uname -m)/source
 export NEOGRAPH_TEST_ENGINE_SOURCE

@@ -173,7 +173,7 @@ impl From<Reply> for Output {
     fn from(reply: Reply) -> Self {
         Self {
             reply,
-            checkpoints: None,
+            ..Self::default()
         }
     }
 }
@@ -229,6 +229,7 @@ impl From<Checkpoints> for Output {
         Self {
             reply,
             checkpoints: Some(Box::new(checkpoints)),
+            ..Self::default()
         }
     }
 }

@@ -1,7 +1,7 @@
 //! The types and functions that C++ sees. Text goes down as bytes, because a `std::string` need
 //! not be UTF-8, and nothing here throws: a failure is a `Failure`.
 
-use super::{Handle, Operation, open};
+use super::{ClaimHandle, Handle, Operation, open};
 
 #[cxx::bridge(namespace = "neograph_pg_bridge")]
 pub(super) mod shared {
@@ -255,6 +255,7 @@ pub(super) mod shared {
             checkpoint: &CheckpointIn,
             policy: SharedPtr<Policy>,
         ) -> Box<Operation>;
+        fn claim(self: &Handle, thread_id: &[u8], ttl_ms: i64, wait_ms: i64) -> Box<Operation>;
         fn blob_count(self: &Handle) -> Box<Operation>;
         fn drop_schema(self: &Handle) -> Box<Operation>;
         fn prune(
@@ -281,6 +282,14 @@ pub(super) mod shared {
     }
 
     extern "Rust" {
+        type ClaimHandle;
+
+        fn thread_id(self: &ClaimHandle) -> String;
+        fn check(self: &ClaimHandle) -> Box<Operation>;
+        fn release(self: &ClaimHandle) -> Box<Operation>;
+    }
+
+    extern "Rust" {
         type Operation;
 
         /// Runs the operation and blocks until it ends.
@@ -290,6 +299,8 @@ pub(super) mod shared {
         fn cancel(self: &Operation);
         /// The outcome, once it has ended.
         fn reply(self: &Operation, failure: &mut Failure) -> Reply;
+        /// After `reply`: the claim that it won.
+        fn take_claim(self: &Operation) -> Box<ClaimHandle>;
         /// After `reply`: the next checkpoint, or false at the end or on a failure.
         fn next_checkpoint(
             self: &Operation,

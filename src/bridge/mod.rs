@@ -1,11 +1,13 @@
 //! [`Store`] as C++ calls it. Nothing else in the crate knows of C++, and no panic leaves here.
 
 mod budget;
+mod claim;
 mod convert;
 mod ffi;
 mod operation;
 mod options;
 
+use claim::ClaimHandle;
 use convert::{millis, text};
 use cxx::SharedPtr;
 use ffi::shared::{CheckpointIn, Counters, Failure, Hooks, MaybeText, Settings, WriteIn};

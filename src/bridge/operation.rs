@@ -4,16 +4,18 @@ use std::sync::Arc;
 
 use cxx::SharedPtr;
 
+use super::ClaimHandle;
 use super::ffi::shared::{CheckpointOut, Failure, Reply, Waker};
 use crate::error::contain;
 use crate::sync::Mutex;
-use crate::{Call, Canceller, Checkpoint, Error, ErrorKind, Result};
+use crate::{Call, Canceller, Checkpoint, Claim, Error, ErrorKind, Result};
 
 /// A result in the form that crosses.
 #[derive(Default)]
 pub(super) struct Output {
     pub(super) reply: Reply,
     pub(super) checkpoints: Option<Box<dyn Iterator<Item = Result<Checkpoint>> + Send>>,
+    pub(super) claim: Option<Claim>,
 }
 
 type Done = Box<dyn FnOnce(Result<Output>) + Send>;
@@ -48,6 +50,15 @@ impl Operation {
                 )),
             })
         });
+        Self::running(run)
+    }
+
+    /// An operation that succeeds at once.
+    pub(super) fn nothing() -> Box<Self> {
+        Self::running(Ok(Box::new(|_| Ok(Begun::Finished(Output::default())))))
+    }
+
+    fn running(run: Result<Run>) -> Box<Self> {
         Box::new(Self {
             run: Mutex::new(Some(run)),
             canceller: Mutex::new(None),
@@ -97,6 +108,12 @@ impl Operation {
                 Reply::default()
             }
         }
+    }
+
+    pub(super) fn take_claim(&self) -> Box<ClaimHandle> {
+        let mut result = self.result.lock();
+        let claim = result.as_mut().ok().and_then(|output| output.claim.take());
+        Box::new(ClaimHandle(Mutex::new(claim)))
     }
 
     pub(super) fn next_checkpoint(

@@ -40,6 +40,8 @@ rust::Box<Operation> publish(const Handle& handle, const BudgetIn& change,
 rust::Box<Operation> put_writes(const Handle& handle, const std::string& thread_id,
                                 const std::string& parent_id,
                                 const neograph::graph::PendingWrite& write);
+rust::Box<Operation> claim(const Handle& handle, const std::string& thread_id,
+                           const Store::ClaimOptions& options);
 rust::Box<Operation> prune(const Handle& handle, const Store::PruneOptions& options);
 rust::Box<Operation> expire(const Handle& handle, const Store::ExpireOptions& options);
 rust::Box<Operation> threads(const Handle& handle, const Store::ThreadQuery& query);

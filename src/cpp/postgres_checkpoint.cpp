@@ -11,7 +11,8 @@ Store::PostgresCheckpointStore(const std::string& conninfo, std::size_t pool_siz
     : PostgresCheckpointStore(conninfo, Options{.pool_size = pool_size}) {}
 
 Store::PostgresCheckpointStore(const std::string& conninfo, const Options& options)
-    : impl_(new Impl{bridge::open(conninfo, options), options.pool_size, options.check_signals}) {}
+    : impl_(new Impl{{options.check_signals}, bridge::open(conninfo, options), options.pool_size}) {
+}
 
 Store::~PostgresCheckpointStore() { close(); }
 

@@ -111,6 +111,11 @@ rust::Box<Operation> put_writes(const Handle& handle, const std::string& thread_
     return handle.put_writes(bytes(thread_id), bytes(parent_id), argument);
 }
 
+rust::Box<Operation> claim(const Handle& handle, const std::string& thread_id,
+                           const Store::ClaimOptions& options) {
+    return handle.claim(bytes(thread_id), options.ttl.count(), options.wait.count());
+}
+
 rust::Box<Operation> prune(const Handle& handle, const Store::PruneOptions& options) {
     return handle.prune(options.keep_last, maybe(options.thread_id), options.dry_run);
 }

@@ -52,6 +52,14 @@ auto ask(Call call) {
     return record(without_gil(call));
 }
 
+/// Destroying a claim blocks, and runs the call hook on another thread.
+std::shared_ptr<Base::Claim> claim(Store& store, Text thread_id, std::int64_t ttl,
+                                   std::int64_t wait) {
+    const WithoutGil released;
+    return {new Base::Claim(store.claim(thread_id, {Milliseconds(ttl), Milliseconds(wait)})),
+            [](Base::Claim* held) { without_gil([&] { delete held; }); }};
+}
+
 auto prune(Store& store, std::size_t keep_last, MaybeText thread_id, bool dry_run) {
     return ask([&] { return store.prune({keep_last, thread_id, dry_run}); });
 }
@@ -75,8 +83,13 @@ PYBIND11_MODULE(_native, module) {
     watch_for_exit();
     translate_errors();
     using Released = py::call_guard<WithoutGil>;
+    py::class_<Base::Claim, std::shared_ptr<Base::Claim>>(module, "Claim")
+        .def("thread_id", &Base::Claim::thread_id)
+        .def("check", &Base::Claim::check, Released())
+        .def("release", &Base::Claim::release, Released());
     py::class_<Store, graph::CheckpointStore, std::shared_ptr<Store>>(module, "Store")
         .def(py::init(&open_store))
+        .def("_claim", claim)
         .def("_prune", prune)
         .def("_expire", expire)
         .def("_threads", threads)

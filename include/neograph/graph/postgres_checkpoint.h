@@ -105,6 +105,43 @@ public:
         std::function<void()> check_signals = nullptr;
     };
 
+    struct ClaimOptions {
+        /// How long the claim outlasts a holder that was killed or frozen.
+        std::chrono::milliseconds ttl = std::chrono::seconds(30);
+        /// How long to wait for another holder before `Kind::Conflict`.
+        std::chrono::milliseconds wait{0};
+    };
+
+    /// The right to write a thread and its subgraphs. It is renewed in the background.
+    class [[nodiscard]] Claim {
+    public:
+        /// An empty claim, which like one that was moved from can only be assigned to.
+        Claim() noexcept;
+        Claim(Claim&&) noexcept;
+        Claim& operator=(Claim&&) noexcept;
+        /// Releases it, and blocks until the server has heard. A coroutine can `release_async`
+        /// first.
+        ~Claim();
+
+        /// The root of the family of threads that it covers.
+        const std::string& thread_id() const;
+
+        /// Asks the server, and throws `Kind::Conflict` if the claim was lost. Call it just before
+        /// a side effect. Writes to the store check for themselves.
+        void check() const;
+        asio::awaitable<void> check_async() const;
+
+        /// Lets the next worker have the thread. Releasing again does nothing.
+        void release();
+        asio::awaitable<void> release_async();
+
+    private:
+        friend PostgresCheckpointStore;
+        struct Impl;
+        const Impl& held() const;
+        std::unique_ptr<Impl> impl_;
+    };
+
     struct PruneOptions {
         std::size_t keep_last = 0;             ///< Must be set to 1 or more.
         std::optional<std::string> thread_id;  ///< Unset means every thread.
@@ -239,6 +276,13 @@ public:
                                                                   Checkpoint cp) override;
     asio::awaitable<void> release_managed_budget_lease_async(Lease lease) override;
 #endif
+
+    /// Makes the caller the thread's only holder, or throws `Kind::Conflict`. While it holds the
+    /// claim, writes from other stores throw that, and so do this store's once the claim is lost.
+    Claim claim(const std::string& thread_id);
+    Claim claim(const std::string& thread_id, const ClaimOptions& options);
+    asio::awaitable<Claim> claim_async(const std::string& thread_id);
+    asio::awaitable<Claim> claim_async(const std::string& thread_id, const ClaimOptions& options);
 
     /// Keeps the last checkpoints of one thread or of all, and removes the rest.
     Removed prune(const PruneOptions& options);
