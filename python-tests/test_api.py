@@ -112,6 +112,35 @@ def test_looking_and_removing(store):
     assert store.stats().calls > store.stats().errors == 0
 
 
+def test_a_prefix_limits_prune_and_expire(store):
+    for thread_id in ("acme/1", "other/1"):
+        approval(store).run(order(thread_id))
+        approval(store).resume(thread_id, "yes")
+    kept = len(store.list("other/1"))
+    assert store.prune(1, prefix="acme/") == Removed(1, kept - 1)
+    eventually(lambda: store.expire(0.001, prefix="acme/") == Removed(1, 1))
+    assert [(t.thread_id, t.checkpoints) for t in store.threads()] == [
+        ("other/1", kept)
+    ]
+
+
+@pytest.mark.parametrize(
+    "durability, writes_wait", [("everything", True), ("checkpoints", False)]
+)
+def test_durability_says_which_commits_wait(
+    open_store, database, durability, writes_wait
+):
+    store = open_store(durability=durability)
+    for table in ("neograph_checkpoints", "neograph_checkpoint_writes"):
+        database.run(
+            f"ALTER TABLE {table} ADD waited bool DEFAULT current_setting('synchronous_commit') <> 'off'"
+        )
+    store.save(checkpoint("thread", 1))
+    store.put_writes("thread", "parent", ng.PendingWrite())
+    assert database.run("SELECT waited FROM neograph_checkpoints")
+    assert database.run("SELECT waited FROM neograph_checkpoint_writes") is writes_wait
+
+
 def test_a_failure_has_its_kind_from_the_store_and_from_the_engine(
     open_store, database
 ):
@@ -147,6 +176,12 @@ def test_the_servers_code_survives_pickling(store, database):
         ({"pool_size": "8"}, TypeError),
         ({"password": "hunter2"}, TypeError),
         ({"on_call": 1}, TypeError),
+        ({"keys": [b"hunter2"]}, ValueError),
+        ({"keys": ["hunter2"]}, TypeError),
+        ({"keys": iter([bytes(32)])}, TypeError),
+        ({"accept_plain": "false"}, TypeError),
+        ({"storage": "encrypted"}, ValueError),
+        ({"durability": "none"}, ValueError),
         ({"storage": "small"}, ValueError),
         ({"timeout": 0}, ValueError),
         ({"timeout": float("nan")}, ValueError),

@@ -90,6 +90,19 @@ def test_each_call_to_the_model_is_charged_once(budgeted, store, database):
     assert (head["state"], len(head["provider_effects"])) == ("available", calls)
 
 
+def test_a_reply_that_jsonb_cannot_hold_is_charged_all_the_same(
+    budgeted, store, database
+):
+    budgeted.say(store, "hello", "nul \0 byte")
+    assert (
+        store.load_latest("chat").channel_values["channels"]["messages"]["value"][1][
+            "content"
+        ]
+        == "nul \0 byte"
+    )
+    assert database.run(HEAD)["charged"] == 15
+
+
 def test_a_spent_budget_stops_the_model(budgeted, store):
     budgeted.peer.usage = {
         "prompt_tokens": BUDGET - 6,

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 import operator
+from collections.abc import Sequence
 from datetime import timedelta
 from typing import Union
 
@@ -24,6 +25,24 @@ def text(name: str, value: str | bytes) -> bytes:
 
 def maybe_text(name: str, value: str | None) -> bytes | None:
     return None if value is None else text(name, value)
+
+
+def key_list(keys: Sequence[bytes]) -> list[bytes]:
+    # An iterator would be used up by the check, and the store would not encrypt.
+    if not isinstance(keys, (list, tuple)) or not all(
+        isinstance(key, (bytes, bytearray)) for key in keys
+    ):
+        raise TypeError(
+            "keys must be a list of bytes objects; bytes.fromhex reads one in hex"
+        )
+    return [bytes(key) for key in keys]
+
+
+def flag(name: str, value: bool) -> bool:
+    """Refuses "false" and its like, which would count as true."""
+    if value not in (True, False):
+        raise TypeError(f"{name} must be a bool, not {type(value).__name__}")
+    return bool(value)
 
 
 def count(name: str, value: int) -> int:

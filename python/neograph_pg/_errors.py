@@ -16,6 +16,8 @@ ErrorKind = Literal[
     "corrupt",
     "database",
     "internal",
+    "conflict",
+    "key",
 ]
 
 

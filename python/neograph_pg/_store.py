@@ -6,14 +6,23 @@ import asyncio
 import builtins
 import json
 import time
-from collections.abc import AsyncIterator, Callable
+from collections.abc import AsyncIterator, Callable, Sequence
 from contextlib import asynccontextmanager
 from typing import TYPE_CHECKING, Any, Literal, NoReturn
 
 from neograph_engine import Checkpoint, PendingWrite
 
 from . import _native
-from ._arguments import Duration, choice, count, maybe_text, milliseconds, text
+from ._arguments import (
+    Duration,
+    choice,
+    count,
+    flag,
+    key_list,
+    maybe_text,
+    milliseconds,
+    text,
+)
 from ._claim import Claim
 from ._errors import CheckpointError
 from ._hooks import CallReport, Login, call_hook, password_hook
@@ -33,7 +42,11 @@ class PostgresCheckpointStore(_native.Store):
         conn_str: A libpq connection string or URI.
         pool_size: The number of connections.
         storage: "compatible" also fills the columns that NeoGraph's own store reads.
-            "compact" stores only what each step changed.
+            "compact" stores only what each step changed. With keys it is "encrypted".
+        durability: With "checkpoints", pending writes do not wait for the disk, so a
+            crash of the server can repeat a finished node.
+        keys: Each is 32 random bytes. The first encrypts, and any decrypts.
+        accept_plain: Lets a store that has keys read plain rows, during a change-over.
         timeout: The longest that a call may take, from queueing to its retry.
         cache_bytes: The cap on what is remembered of earlier values, to avoid sending
             them again.
@@ -50,7 +63,10 @@ class PostgresCheckpointStore(_native.Store):
         conn_str: str,
         pool_size: int = 8,
         *,
-        storage: Literal["compatible", "compact"] = "compatible",
+        storage: Literal["compatible", "compact", "encrypted"] = "compatible",
+        durability: Literal["everything", "checkpoints"] = "everything",
+        keys: Sequence[bytes] = (),
+        accept_plain: bool = False,
         timeout: Duration = 30,
         cache_bytes: int = 32 << 20,
         max_queued_bytes: int = 1 << 30,
@@ -59,7 +75,10 @@ class PostgresCheckpointStore(_native.Store):
     ) -> None:
         settings = {
             "pool_size": count("pool_size", pool_size),
-            "storage": choice("storage", storage, "compatible", "compact"),
+            "storage": choice("storage", storage, "compatible", "compact", "encrypted"),
+            "durability": choice("durability", durability, "everything", "checkpoints"),
+            "keys": key_list(keys),
+            "accept_plain": flag("accept_plain", accept_plain),
             "timeout": milliseconds("timeout", timeout),
             "cache_bytes": count("cache_bytes", cache_bytes),
             "max_queued_bytes": count("max_queued_bytes", max_queued_bytes),
@@ -172,11 +191,22 @@ class PostgresCheckpointStore(_native.Store):
             await asyncio.shield(asyncio.to_thread(claim.__exit__))
 
     def prune(
-        self, keep_last: int, *, thread_id: str | None = None, dry_run: bool = False
+        self,
+        keep_last: int,
+        *,
+        thread_id: str | None = None,
+        prefix: str = "",
+        dry_run: bool = False,
     ) -> Removed:
-        """Keeps the last checkpoints of one thread or of all, and what they need to resume."""
+        """Keeps each thread's last checkpoints, and what they need in order to resume.
+
+        `thread_id` limits it to one thread, and `prefix` to those whose ids start so.
+        """
         removed = self._prune(
-            count("keep_last", keep_last), maybe_text("thread_id", thread_id), dry_run
+            count("keep_last", keep_last),
+            maybe_text("thread_id", thread_id),
+            flag("dry_run", dry_run),
+            text("prefix", prefix),
         )
         return Removed(**removed)
 
@@ -185,10 +215,20 @@ class PostgresCheckpointStore(_native.Store):
         idle: Duration,
         *,
         include_interrupted: bool = False,
+        prefix: str = "",
         dry_run: bool = False,
     ) -> Removed:
-        """Deletes the threads that have been idle for this long, except those that wait."""
-        removed = self._expire(milliseconds("idle", idle), include_interrupted, dry_run)
+        """Deletes the threads that have been idle for this long, each with its subgraphs.
+
+        Those that wait at an interrupt stay, unless `include_interrupted`. `prefix`
+        limits it to the threads whose ids start so.
+        """
+        removed = self._expire(
+            milliseconds("idle", idle),
+            flag("include_interrupted", include_interrupted),
+            flag("dry_run", dry_run),
+            text("prefix", prefix),
+        )
         return Removed(**removed)
 
     def threads(

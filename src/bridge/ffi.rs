@@ -30,9 +30,18 @@ pub(super) mod shared {
         sqlstate: String,
     }
 
-    struct Settings {
+    enum Layout {
+        Compatible,
+        Compact,
+        Encrypted,
+    }
+
+    struct Settings<'a> {
         pool_size: usize,
-        compact: bool,
+        storage: Layout,
+        only_checkpoints_durable: bool,
+        keys: Vec<Name<'a>>,
+        accept_plain: bool,
         timeout_ms: i64,
         cache_bytes: usize,
         max_queued_bytes: usize,
@@ -262,12 +271,14 @@ pub(super) mod shared {
             self: &Handle,
             keep_last: usize,
             thread_id: &MaybeText,
+            prefix: &[u8],
             dry_run: bool,
         ) -> Box<Operation>;
         fn expire(
             self: &Handle,
             idle_ms: i64,
             include_interrupted: bool,
+            prefix: &[u8],
             dry_run: bool,
         ) -> Box<Operation>;
         fn threads(self: &Handle, prefix: &[u8], after: &MaybeText, limit: usize)

@@ -29,7 +29,7 @@ fn open(
 ) -> Box<Handle> {
     let conninfo =
         text("the connection string", conninfo).map_err(|error| error.with_kind(ErrorKind::Config));
-    let store = contain(|| Store::open(conninfo?, options::options(settings, &hooks)));
+    let store = contain(|| Store::open(conninfo?, options::options(settings, &hooks)?));
     Box::new(Handle(
         store.inspect_err(|error| *failure = error.clone().into()),
     ))
@@ -115,12 +115,18 @@ impl Handle {
         self.operation(|store| Ok(store.drop_schema()))
     }
 
-    fn prune(&self, keep_last: usize, thread_id: &MaybeText, dry_run: bool) -> Box<Operation> {
+    fn prune(
+        &self,
+        keep_last: usize,
+        thread_id: &MaybeText,
+        prefix: &[u8],
+        dry_run: bool,
+    ) -> Box<Operation> {
         self.operation(|store| {
             let thread_id = thread_id.get("thread id")?;
             Ok(store.prune(
                 PruneOptions {
-                    prefix: String::new(),
+                    prefix: text("prefix", prefix)?.to_owned(),
                     keep_last,
                     thread_id,
                     dry_run,
@@ -130,14 +136,22 @@ impl Handle {
         })
     }
 
-    fn expire(&self, idle_ms: i64, include_interrupted: bool, dry_run: bool) -> Box<Operation> {
-        let options = ExpireOptions {
-            prefix: String::new(),
-            idle: millis(idle_ms),
-            include_interrupted,
-            dry_run,
-        };
-        self.operation(|store| Ok(store.expire(options, drop)))
+    fn expire(
+        &self,
+        idle_ms: i64,
+        include_interrupted: bool,
+        prefix: &[u8],
+        dry_run: bool,
+    ) -> Box<Operation> {
+        self.operation(|store| {
+            let options = ExpireOptions {
+                prefix: text("prefix", prefix)?.to_owned(),
+                idle: millis(idle_ms),
+                include_interrupted,
+                dry_run,
+            };
+            Ok(store.expire(options, drop))
+        })
     }
 
     fn threads(&self, prefix: &[u8], after: &MaybeText, limit: usize) -> Box<Operation> {

@@ -5,24 +5,34 @@ use std::time::Duration;
 use cxx::SharedPtr;
 
 use super::convert::millis;
-use super::ffi::shared::{Hooks, Kind, LoginOut, ReportOut, Settings};
-use crate::{Observer, Options, PasswordSource, Storage};
+use super::ffi::shared::{Hooks, Kind, Layout, LoginOut, ReportOut, Settings};
+use crate::{Durability, Key, Observer, Options, PasswordSource, Result, Storage};
 
-pub(super) fn options(settings: &Settings, hooks: &SharedPtr<Hooks>) -> Options {
-    Options {
+pub(super) fn options(settings: &Settings, hooks: &SharedPtr<Hooks>) -> Result<Options> {
+    let keys = settings.keys.iter().map(|key| Key::new(key.text));
+    Ok(Options {
         pool_size: settings.pool_size,
-        storage: if settings.compact {
-            Storage::Compact
-        } else {
-            Storage::Compatible
+        storage: match settings.storage {
+            Layout::Compact => Storage::Compact,
+            Layout::Encrypted => Storage::Encrypted,
+            _ => Storage::Compatible,
         },
+        durability: if settings.only_checkpoints_durable {
+            Durability::Checkpoints
+        } else {
+            Durability::Everything
+        },
+        keys: keys
+            .collect::<Result<_>>()
+            .map_err(|error| error.context("keys"))?,
+        accept_plain: settings.accept_plain,
         timeout: millis(settings.timeout_ms),
         cache_bytes: settings.cache_bytes,
         max_queued_bytes: settings.max_queued_bytes,
         password: settings.has_password.then(|| password(hooks.clone())),
         observer: settings.has_observer.then(|| observer(hooks.clone())),
         ..Options::default()
-    }
+    })
 }
 
 fn password(hooks: SharedPtr<Hooks>) -> PasswordSource {

@@ -3,9 +3,11 @@
 //! The rules are the engine's. The store only reads the journal, lets the engine's policy change
 //! it, and writes it back, in one transaction under the thread's lock and in the engine's tables.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use postgres::types::Type;
+use serde_json::value::RawValue;
 
 use crate::db::Session;
 use crate::db::batch::{self, Change, Write};
@@ -179,10 +181,14 @@ impl Transaction {
 
     fn write(&self, session: &mut Session, decision: &Decision) -> Result<()> {
         let (generation, effect_id) = self.effect_key();
-        let (head, effect) = (
-            decision.head.as_str(),
-            effect_id.map(|_| decision.effect.as_str()),
-        );
+        let head = decision.head.as_str();
+        let effect = match effect_id {
+            Some(_) if self.pool.options.keys.is_empty() => {
+                Some(decision.effect.as_str().to_owned())
+            }
+            Some(_) => Some(without_reply(&decision.effect)?),
+            None => None,
+        };
         let params = [
             (&self.change.thread_id as _, Type::TEXT),
             (&generation as _, Type::TEXT),
@@ -192,4 +198,19 @@ impl Transaction {
         ];
         session.call(include_str!("write.sql"), &params).map(drop)
     }
+}
+
+/// A settled effect quotes the model's reply, which an encrypted store must not leave readable.
+/// The policy asks only that something is there.
+fn without_reply(effect: &Json) -> Result<String> {
+    let malformed = |error| Error::invalid(format!("a budget's effect is malformed: {error}"));
+    let mut fields: BTreeMap<String, &RawValue> =
+        serde_json::from_str(effect.as_str()).map_err(malformed)?;
+    if let Some(outcome) = fields
+        .get_mut("outcome")
+        .filter(|outcome| outcome.get() != "null")
+    {
+        *outcome = serde_json::from_str("{}").map_err(malformed)?;
+    }
+    serde_json::to_string(&fields).map_err(malformed)
 }

@@ -13,7 +13,7 @@ effect AS (
         $1 AS thread_id,
         $2 AS bank_generation,
         $3 AS effect_id,
-        $5::jsonb AS effect_json
+        neograph_pg_mirror_v2($5) AS effect_json
     WHERE $5 IS NOT NULL
     ON CONFLICT (thread_id, bank_generation, effect_id)
     DO UPDATE SET effect_json = excluded.effect_json

@@ -24,6 +24,13 @@ inline MaybeText maybe(const std::optional<std::string>& text) {
     return {text.has_value(), bytes(text ? std::string_view(*text) : "")};
 }
 
+template <typename Strings>
+rust::Vec<Name> names(const Strings& strings) {
+    rust::Vec<Name> out;
+    for (const auto& text : strings) out.push_back(Name{bytes(text)});
+    return out;
+}
+
 /// Throws the exception that `failure` stands for, if it is one.
 void check(const Failure& failure);
 

@@ -27,6 +27,8 @@ constexpr KindRow kKinds[] = {
     {Kind::Schema, Error::Kind::Schema, "schema"},
     {Kind::Corrupt, Error::Kind::Corrupt, "corrupt"},
     {Kind::Database, Error::Kind::Database, "database"},
+    {Kind::Conflict, Error::Kind::Conflict, "conflict"},
+    {Kind::Key, Error::Kind::Key, "key"},
 };
 
 template <typename Field>

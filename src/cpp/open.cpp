@@ -12,6 +12,11 @@ PasswordIn answer(bool failed, std::string_view text) {
     return out;
 }
 
+Layout layout(Store::Storage storage) {
+    if (storage == Store::Storage::Encrypted) return Layout::Encrypted;
+    return storage == Store::Storage::Compact ? Layout::Compact : Layout::Compatible;
+}
+
 class Callbacks final : public Hooks {
 public:
     explicit Callbacks(const Store::Options& options)
@@ -53,7 +58,10 @@ private:
 rust::Box<Handle> open(const std::string& conninfo, const Store::Options& options) {
     const Settings settings{
         .pool_size = options.pool_size,
-        .compact = options.storage == Store::Storage::Compact,
+        .storage = layout(options.storage),
+        .only_checkpoints_durable = options.durability == Store::Durability::Checkpoints,
+        .keys = names(options.keys),
+        .accept_plain = options.accept_plain,
         .timeout_ms = options.timeout.count(),
         .cache_bytes = options.cache_bytes,
         .max_queued_bytes = options.max_queued_bytes,

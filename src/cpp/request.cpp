@@ -40,13 +40,6 @@ std::string dump(const json& value, const char* what, Channels channels = Channe
                     ": JSON cannot hold NaN, infinity, or text that is not UTF-8");
 }
 
-template <typename Strings>
-rust::Vec<Name> names(const Strings& strings) {
-    rust::Vec<Name> out;
-    for (const auto& text : strings) out.push_back(Name{bytes(text)});
-    return out;
-}
-
 /// Calls `use` with the checkpoint as the bridge takes it.
 template <typename Use>
 rust::Box<Operation> with_argument(const neograph::graph::Checkpoint& checkpoint, Use use) {
@@ -117,11 +110,13 @@ rust::Box<Operation> claim(const Handle& handle, const std::string& thread_id,
 }
 
 rust::Box<Operation> prune(const Handle& handle, const Store::PruneOptions& options) {
-    return handle.prune(options.keep_last, maybe(options.thread_id), options.dry_run);
+    return handle.prune(options.keep_last, maybe(options.thread_id), bytes(options.prefix),
+                        options.dry_run);
 }
 
 rust::Box<Operation> expire(const Handle& handle, const Store::ExpireOptions& options) {
-    return handle.expire(options.idle.count(), options.include_interrupted, options.dry_run);
+    return handle.expire(options.idle.count(), options.include_interrupted, bytes(options.prefix),
+                         options.dry_run);
 }
 
 rust::Box<Operation> threads(const Handle& handle, const Store::ThreadQuery& query) {

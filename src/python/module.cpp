@@ -1,7 +1,5 @@
 // neograph_pg._native. The package checks the arguments and gives the results their classes, so
 // durations here are milliseconds, JSON is text, and records are dicts.
-#include <pybind11/stl.h>
-
 #include "store.h"
 
 namespace neograph_pg_python {
@@ -60,12 +58,13 @@ std::shared_ptr<Base::Claim> claim(Store& store, Text thread_id, std::int64_t tt
             [](Base::Claim* held) { without_gil([&] { delete held; }); }};
 }
 
-auto prune(Store& store, std::size_t keep_last, MaybeText thread_id, bool dry_run) {
-    return ask([&] { return store.prune({keep_last, thread_id, dry_run}); });
+auto prune(Store& store, std::size_t keep_last, MaybeText thread_id, bool dry_run, Text prefix) {
+    return ask([&] { return store.prune({keep_last, thread_id, dry_run, prefix}); });
 }
 
-auto expire(Store& store, std::int64_t idle, bool include_interrupted, bool dry_run) {
-    return ask([&] { return store.expire({Milliseconds(idle), include_interrupted, dry_run}); });
+auto expire(Store& store, std::int64_t idle, bool include_interrupted, bool dry_run, Text prefix) {
+    return ask(
+        [&] { return store.expire({Milliseconds(idle), include_interrupted, dry_run, prefix}); });
 }
 
 auto threads(Store& store, Text prefix, MaybeText after, std::size_t limit) {

@@ -51,6 +51,9 @@ Base::Options options_of(const py::dict& settings) {
     take("pool_size", options.pool_size);
     take("cache_bytes", options.cache_bytes);
     take("max_queued_bytes", options.max_queued_bytes);
+    take("keys", options.keys);
+    take("accept_plain", options.accept_plain);
+    options.durability = static_cast<Base::Durability>(settings["durability"].cast<int>());
     options.storage = static_cast<Base::Storage>(settings["storage"].cast<int>());
     options.timeout = std::chrono::milliseconds(settings["timeout"].cast<std::int64_t>());
     if (!settings["password"].is_none()) options.password = password_from(settings["password"]);

@@ -3,6 +3,8 @@
 
 #include <neograph/graph/postgres_checkpoint.h>
 
+#include <pybind11/stl.h>
+
 #include "gil.h"
 
 namespace neograph_pg_python {

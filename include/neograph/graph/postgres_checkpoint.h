@@ -42,6 +42,8 @@ public:
         Corrupt,         ///< Stored data is missing or does not match its digest.
         Database,        ///< The server refused the statement. Nothing was stored.
         Internal,        ///< A bug in this library.
+        Conflict,        ///< A claim on the thread forbids it. Nothing was stored.
+        Key,             ///< A row needs a key that was not given, or is plain and should not be.
     };
 
     PostgresCheckpointError(Kind kind, const std::string& message, std::string sqlstate = {})
@@ -65,7 +67,14 @@ class __attribute__((visibility("default"))) PostgresCheckpointStore : public Ch
 public:
     enum class Storage {
         Compatible,  ///< Also fills the JSONB values that NeoGraph's own store reads.
-        Compact,     ///< Stores only what each step added. NeoGraph's own store cannot read it.
+        Compact,     ///< Stores only what each step changed. NeoGraph's own store cannot read it.
+        Encrypted,   ///< Compact, and encrypted. A store that has keys always saves this way.
+    };
+
+    /// Which writes wait for the server's disk.
+    enum class Durability {
+        Everything,
+        Checkpoints,  ///< Not pending writes, so a server's crash can repeat a finished node.
     };
 
     /// The connection that `Options::password` is asked about.
@@ -94,6 +103,11 @@ public:
         std::size_t cache_bytes = std::size_t{32} << 20;
         /// The cap on the payload of writes that are waiting for a connection.
         std::size_t max_queued_bytes = std::size_t{1} << 30;
+        Durability durability = Durability::Everything;
+        /// Each is 32 random bytes. The first encrypts all that is saved, and any decrypts.
+        std::vector<std::string> keys = {};
+        /// Lets a store that has keys read rows that are not encrypted, during a change-over.
+        bool accept_plain = false;
         /// Supplies each new connection's password, as for a token that expires. It runs on threads
         /// of its own, perhaps several at once. An exception fails that connection.
         std::function<std::string(const Login&)> password = nullptr;
@@ -146,12 +160,14 @@ public:
         std::size_t keep_last = 0;             ///< Must be set to 1 or more.
         std::optional<std::string> thread_id;  ///< Unset means every thread.
         bool dry_run = false;
+        std::string prefix = {};  ///< Only threads whose ids start with this, and their subgraphs.
     };
 
     struct ExpireOptions {
         std::chrono::milliseconds idle{0};  ///< Must be set to a positive duration.
         bool include_interrupted = false;
         bool dry_run = false;
+        std::string prefix = {};  ///< Only threads whose ids start with this, and their subgraphs.
     };
 
     /// What `prune` or `expire` removed or, in a dry run, would remove.
@@ -284,11 +300,11 @@ public:
     asio::awaitable<Claim> claim_async(const std::string& thread_id);
     asio::awaitable<Claim> claim_async(const std::string& thread_id, const ClaimOptions& options);
 
-    /// Keeps the last checkpoints of one thread or of all, and removes the rest.
+    /// Keeps the last checkpoints of one thread or of all, and what they need in order to resume.
     Removed prune(const PruneOptions& options);
     asio::awaitable<Removed> prune_async(const PruneOptions& options);
 
-    /// Deletes the threads that have been idle for too long.
+    /// Deletes the threads that have been idle for too long, each with its subgraphs.
     Removed expire(const ExpireOptions& options);
     asio::awaitable<Removed> expire_async(const ExpireOptions& options);
 
