@@ -196,6 +196,26 @@ fn closing_releases_every_claim_and_a_silent_server_does_not_hold_up_drops() {
 }
 
 #[test]
+fn a_renewal_goes_ahead_of_the_calls_that_wait() {
+    let database = Database::new();
+    let store = open(&database.url(), 1);
+    let options = ClaimOptions {
+        ttl: SHORT,
+        wait: Duration::ZERO,
+    };
+    let _held = store.claim("t", options).wait().unwrap();
+    let plug = Plug::new(&database, &store);
+    let _lock = Lock::thread(&database, "stuck");
+    let _stuck = start_saves(&store, ["stuck"]);
+    let waiting = store.stats().calls_waiting;
+    wait_until("a renewal is due", || store.stats().calls_waiting > waiting);
+    let expiry = "SELECT (date_part('epoch', expires_at) * 1000)::bigint FROM neograph_pg_claims";
+    let before = database.number(expiry);
+    plug.pull();
+    wait_until("it is renewed", || database.number(expiry) > before);
+}
+
+#[test]
 fn bad_requests_are_refused() {
     let database = Database::new();
     let store = database.store();

@@ -6,6 +6,7 @@ use std::thread;
 
 use neograph_pg::{ErrorKind, PruneOptions, Storage, Store, migration_sql};
 
+use super::claims::take;
 use super::stage::*;
 use crate::storage::model::check_against_model;
 use crate::support::cluster::{Cluster, pg_program};
@@ -65,12 +66,15 @@ fn set_default(database: &Database, setting: &str) {
 }
 
 fn check_every_write(store: &Store) {
+    let claim = take(store, "Save");
+    claim.check().wait().unwrap();
     for write in Write::ALL {
         let thread_id = format!("{write:?}");
         let (call, after) = write.on(store, &thread_id, &fill(store, &thread_id));
         call.wait().unwrap();
         assert_eq!(contents(store, &thread_id), after);
     }
+    claim.release().wait().unwrap();
 }
 
 #[test]
@@ -81,6 +85,7 @@ fn a_role_with_only_dml_rights_works_once_a_dba_has_run_the_printed_sql() {
     psql(&database, &migration_sql(Some(&role.name)));
     let url = role.url(&database);
     check_against_model(&database, &url, 101);
+    check_every_write(&open(&url, 1));
     let error = fails(open(&url, 1).drop_schema().wait(), ErrorKind::Database);
     assert_eq!(error.sqlstate(), Some("42501"));
 }
@@ -195,6 +200,7 @@ fn a_default_of_serializable_gives_right_results_under_contention() {
         assert_eq!(saved.channel_values.channel("n"), Some(&saved.id[..1]));
     }
     check_against_model(&database, &database.url(), 102);
+    check_every_write(&database.store());
 }
 
 fn encoded(encoding: &str) -> Database {

@@ -1,5 +1,6 @@
 //! The queue's order, batches and deadlines, with no server and a clock of the test's own.
 
+use std::collections::HashMap;
 use std::ops::ControlFlow;
 
 use super::*;
@@ -8,6 +9,7 @@ use crate::db::Shared;
 use crate::db::batch::{Change, Write};
 use crate::db::pending::Step;
 use crate::pool::Effect;
+use crate::pool::job::Work;
 
 const TIMEOUT: Duration = Duration::from_secs(10);
 
@@ -21,7 +23,7 @@ fn push(queue: &mut Queue, thread_id: &str, now: Instant) -> u64 {
         )),
     };
     let caller = Caller::new(Box::new(drop), None);
-    queue.push(Job::new(caller, work, now, now + TIMEOUT))
+    queue.lines.push(Job::new(caller, work, now, now + TIMEOUT))
 }
 
 fn ids(jobs: &[Job]) -> Vec<u64> {
@@ -70,12 +72,12 @@ fn jobs_expire_in_every_line_and_free_the_writes_behind_them() {
     let later = start + TIMEOUT / 2;
     let late = push(&mut queue, "a", later);
 
-    assert_eq!(queue.next_tick(), Some(start + TIMEOUT));
-    assert!(queue.tick(later).is_empty());
-    let mut expired = ids(&queue.tick(start + TIMEOUT));
+    assert_eq!(queue.lines.next_tick(), Some(start + TIMEOUT));
+    assert!(queue.lines.tick(later).is_empty());
+    let mut expired = ids(&queue.lines.tick(start + TIMEOUT));
     expired.sort_unstable();
     assert_eq!(expired, early);
-    assert_eq!(queue.next_tick(), Some(later + TIMEOUT));
+    assert_eq!(queue.lines.next_tick(), Some(later + TIMEOUT));
     succeed(&mut queue, running, start + TIMEOUT);
     assert_eq!(drain(&mut queue, start + TIMEOUT), [[late]]);
 }
@@ -86,15 +88,11 @@ fn under_random_use_each_job_ends_once_and_a_thread_has_one_statement_at_a_time_
         let mut random = fastrand::Rng::with_seed(seed);
         let (mut queue, mut now) = (Queue::new(3, TIMEOUT), Instant::now());
         let (mut running, mut ended) = (Vec::<(Slot, Vec<Job>)>::new(), Vec::new());
-        let mut last_taken = HashMap::new();
+        let (mut last_taken, mut last_id) = (HashMap::new(), 0u64);
         for _ in 0..1000 {
             now += TIMEOUT / random.u32(20..400);
             match random.u8(..10) {
-                0..4 => drop(push(
-                    &mut queue,
-                    ["", "a", "b", "c"][random.usize(..4)],
-                    now,
-                )),
+                0..4 => last_id = push(&mut queue, ["", "a", "b", "c"][random.usize(..4)], now),
                 4..7 if matches!(queue.next(now), Next::Job(_)) => {
                     let (slot, jobs) = queue.take(now);
                     for job in jobs.iter().filter(|job| job.thread_id().is_some()) {
@@ -115,10 +113,10 @@ fn under_random_use_each_job_ends_once_and_a_thread_has_one_statement_at_a_time_
                     }
                 }
                 _ => {
-                    let unlucky = queue.last_id.saturating_sub(random.u64(..5));
-                    ended.extend(ids(&queue.remove(|job| job.id == unlucky)));
-                    ended.extend(ids(&queue.tick(now)));
-                    assert!(queue.remove(|job| job.deadline <= now).is_empty());
+                    let unlucky = last_id.saturating_sub(random.u64(..5));
+                    ended.extend(ids(&queue.lines.remove(|job| job.id == unlucky)));
+                    ended.extend(ids(&queue.lines.tick(now)));
+                    assert!(queue.lines.remove(|job| job.deadline <= now).is_empty());
                 }
             }
         }
@@ -127,7 +125,11 @@ fn under_random_use_each_job_ends_once_and_a_thread_has_one_statement_at_a_time_
         }
         ended.extend(ids(&queue.close(&Error::invalid("closed"))));
         ended.sort_unstable();
-        assert!(ended.into_iter().eq(1..=queue.last_id), "seed {seed}");
-        assert_eq!((queue.waiting(), queue.backlogs.len()), (0, 0));
+        assert!(ended.into_iter().eq(1..=last_id), "seed {seed}");
+        assert_eq!(queue.lines.waiting(), 0);
+        for thread_id in ["a", "b", "c"] {
+            push(&mut queue, thread_id, now);
+        }
+        assert_eq!(queue.lines.ready_writes(), 3, "no thread is still taken");
     }
 }

@@ -150,7 +150,7 @@ impl Keeper {
                 // Not waited for: if it is stuck on a dead link, the next takes another.
                 let body = move |session: &mut Session| claims::renew(session, &due);
                 let renewal = Call::once(&self.pool, Effect::Writes, Ok(body));
-                renewal.named("renew_claims", None).start(drop);
+                renewal.urgent().named("renew_claims", None).start(drop);
             }
             state = self.local.state.lock();
         }

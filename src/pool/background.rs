@@ -9,7 +9,8 @@ use std::time::Instant;
 use nix::sys::pthread::pthread_self;
 
 use super::Pool;
-use super::queue::{Next, waited_too_long};
+use super::lines::waited_too_long;
+use super::queue::Next;
 use crate::{Error, ErrorKind, Result};
 
 pub(crate) fn thread() -> thread::Builder {
@@ -86,7 +87,7 @@ impl Pool {
         let mut state = self.local.state.lock();
         while !self.is_closed() {
             let now = Instant::now();
-            let expired = state.queue.tick(now);
+            let expired = state.queue.lines.tick(now);
             if expired.is_empty() {
                 state.alarm = None;
                 let (_, has_job) = Self::plan(&mut state, now);

@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use super::Pool;
 use super::caller::{Caller, Deliver, Trace};
-use super::job::{Effect, Pauses, Work};
+use super::job::{Effect, Timing, Work};
 use crate::db::Session;
 use crate::db::batch::Write;
 use crate::fork::Generation;
@@ -20,7 +20,7 @@ pub struct Call<T> {
     work: Result<Option<Work>>,
     /// Where the work leaves its result.
     value: Arc<Mutex<Option<T>>>,
-    pauses: Option<Pauses>,
+    timing: Timing,
     operation: &'static str,
     thread_id: Option<String>,
     explain: Option<Box<dyn FnOnce(Error) -> Error + Send>>,
@@ -64,7 +64,7 @@ impl<T: Send + 'static> Call<T> {
             pool: Arc::clone(pool),
             work: work.map(Some),
             value,
-            pauses: None,
+            timing: Timing::default(),
             operation: "other",
             thread_id: None,
             explain: None,
@@ -82,7 +82,13 @@ impl<T: Send + 'static> Call<T> {
 
     /// Makes it rest between its steps.
     pub(crate) fn pausing(mut self, pauses: impl FnMut() -> Duration + Send + 'static) -> Self {
-        self.pauses = Some(Box::new(pauses));
+        self.timing.pauses = Some(Box::new(pauses));
+        self
+    }
+
+    /// Puts it ahead of the calls that are waiting.
+    pub(crate) fn urgent(mut self) -> Self {
+        self.timing.urgent = true;
         self
     }
 
@@ -166,7 +172,7 @@ impl<T: Send + 'static> Call<T> {
             pool,
             work,
             value,
-            pauses,
+            timing,
             operation,
             thread_id,
             explain,
@@ -185,7 +191,7 @@ impl<T: Send + 'static> Call<T> {
         });
         let caller = Caller::new(deliver, trace);
         match work.transpose() {
-            Some(work) => pool.submit(Arc::clone(&caller), work, pauses, may_block),
+            Some(work) => pool.submit(Arc::clone(&caller), work, timing, may_block),
             None => pool.answer(&caller, Ok(())),
         }
         Canceller {

@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::time::Instant;
 
 use super::caller::{Caller, Deliver};
-use super::job::{Job, Pauses, Work};
+use super::job::{Job, Timing, Work};
 use super::queue::Next;
 use super::{Pool, State, closed, run};
 use crate::sync::MutexGuard;
@@ -16,7 +16,7 @@ impl Pool {
         self: &Arc<Self>,
         caller: Arc<Caller>,
         work: Result<Work>,
-        pauses: Option<Pauses>,
+        timing: Timing,
         may_block: bool,
     ) {
         self.count(|stats| stats.calls += 1);
@@ -31,8 +31,8 @@ impl Pool {
         let now = Instant::now();
         let mut job = Job::new(caller, work, now, now + self.options.timeout);
         job.alone |= self.shared.is_distributed();
-        job.pauses = pauses;
-        state.queue.push(job);
+        job.timing = timing;
+        state.queue.lines.push(job);
         if may_block && state.queue.starts_newest(now) {
             self.run_next(state, now);
         } else {
@@ -44,7 +44,7 @@ impl Pool {
         if self.is_closed() {
             return Err(closed());
         }
-        let (waiting, cap) = (state.queue.bytes(), self.options.max_queued_bytes);
+        let (waiting, cap) = (state.queue.lines.bytes(), self.options.max_queued_bytes);
         if waiting > 0 && work.bytes() > 0 && waiting + work.bytes() > cap {
             return Err(Error::new(
                 ErrorKind::Overloaded,
@@ -59,7 +59,10 @@ impl Pool {
     pub(super) fn cancel(&self, caller: &Arc<Caller>) {
         let error = Error::new(ErrorKind::Cancelled, "the call was cancelled");
         let mut state = self.local.state.lock();
-        let withdrawn = state.queue.remove(|job| Arc::ptr_eq(&job.caller, caller));
+        let withdrawn = state
+            .queue
+            .lines
+            .remove(|job| Arc::ptr_eq(&job.caller, caller));
         // Taken under the lock, so that a worker that has the job does not try it again.
         let deliver = if state.queue.abort(caller, &error) {
             None
@@ -92,7 +95,7 @@ impl Pool {
             Next::Job(_) | Next::Nothing => None,
         };
         // An alarm that is left over only rings too soon, so most calls do not move it.
-        let times = [state.alarm, hold, state.queue.next_tick()];
+        let times = [state.alarm, hold, state.queue.lines.next_tick()];
         let alarm = times.into_iter().flatten().min();
         let moved = std::mem::replace(&mut state.alarm, alarm) != alarm;
         (moved, matches!(next, Next::Job(_)))

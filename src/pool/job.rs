@@ -23,8 +23,14 @@ pub(crate) enum Effect {
 /// Does a bounded piece of a task. It must be safe to repeat after a failure.
 pub(super) type TaskBody = Box<dyn FnMut(&mut Session) -> Result<ControlFlow<()>> + Send>;
 
-/// Says how long a task rests, without a connection, before its next step.
-pub(super) type Pauses = Box<dyn FnMut() -> Duration + Send>;
+/// When a task gets its turns.
+#[derive(Default)]
+pub(super) struct Timing {
+    /// It goes ahead of all that waits.
+    pub(super) urgent: bool,
+    /// Says how long it rests, without a connection, before its next step.
+    pub(super) pauses: Option<Box<dyn FnMut() -> Duration + Send>>,
+}
 
 pub(super) enum Work {
     /// May share a statement with other writes.
@@ -55,7 +61,7 @@ pub(super) struct Job {
     pub(super) caller: Arc<Caller>,
     pub(super) work: Work,
     pub(super) deadline: Instant,
-    pub(super) pauses: Option<Pauses>,
+    pub(super) timing: Timing,
     /// When it last got in line, or will after its rest.
     pub(super) queued: Instant,
     /// It must not share a statement.
@@ -81,7 +87,7 @@ impl Job {
             caller,
             work,
             deadline,
-            pauses: None,
+            timing: Timing::default(),
             queued: now,
             alone,
             in_doubt: false,

@@ -9,6 +9,7 @@ mod call;
 mod caller;
 mod dispatch;
 mod job;
+mod lines;
 mod opening;
 mod pace;
 mod queue;
@@ -136,7 +137,7 @@ impl Pool {
         let queue = &self.local.state.lock().queue;
         Stats {
             connections_in_use: queue.running() as u64,
-            calls_waiting: queue.waiting() as u64,
+            calls_waiting: queue.lines.waiting() as u64,
             ..*self.local.stats.lock()
         }
     }

@@ -5,7 +5,7 @@ use std::time::Instant;
 
 use super::Pool;
 use super::job::Effect;
-use super::queue::{LEAST_SHARE, waited_too_long};
+use super::lines::{LEAST_SHARE, waited_too_long};
 use super::slot::{Slot, name_timeout};
 use crate::db::schema::Schema;
 use crate::db::{Session, migrate};

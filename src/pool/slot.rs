@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 
 use super::Pool;
 use super::job::Effect;
-use super::queue::LEAST_SHARE;
+use super::lines::LEAST_SHARE;
 use crate::connect::{Leash, Preference};
 use crate::db::Session;
 use crate::{Access, Error, ErrorKind, Result};
