@@ -44,8 +44,9 @@ mod sync;
 mod types;
 
 pub use admin::{
-    Converted, Damage, DeleteOptions, ExpireOptions, Fate, HistoryEntry, HistoryQuery, KeyUse,
-    PruneOptions, Reason, Removed, Status, ThreadInfo, ThreadQuery, Verified,
+    Arrival, Converted, Damage, DeleteOptions, Diff, Difference, ExpireOptions, ExportOptions,
+    Exported, Fate, HistoryEntry, HistoryQuery, Imported, KeyUse, PruneOptions, Reason, Removed,
+    RunState, Status, ThreadInfo, ThreadQuery, Verified,
 };
 pub use budget::{BudgetChange, Decision, Journal};
 pub use claim::{Claim, ClaimOptions};

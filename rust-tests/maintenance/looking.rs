@@ -15,6 +15,7 @@ fn paged_threads(store: &Store, prefix: &str) -> Vec<String> {
             prefix: prefix.into(),
             after: ids.last().cloned(),
             limit: 2,
+            ..ThreadQuery::default()
         };
         let page = store.threads(query).wait().unwrap();
         if page.is_empty() {

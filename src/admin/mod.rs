@@ -6,26 +6,31 @@
 mod changes;
 mod convert;
 mod delete;
+mod diff;
 mod expire;
 mod groups;
 mod history;
+mod listing;
 mod pending;
 mod prune;
 mod removal;
 mod status;
 mod sweep;
 mod threads;
+mod transfer;
 mod verify;
 mod walk;
 
 pub use convert::Converted;
 pub use delete::DeleteOptions;
+pub use diff::{Diff, Difference};
 pub use expire::ExpireOptions;
 pub use history::{HistoryEntry, HistoryQuery};
 pub use prune::PruneOptions;
 pub use removal::{Fate, Reason, Removed};
 pub use status::{KeyUse, Status};
-pub use threads::{ThreadInfo, ThreadQuery};
+pub use threads::{RunState, ThreadInfo, ThreadQuery};
+pub use transfer::{Arrival, ExportOptions, Exported, Imported};
 pub use verify::{Damage, Verified};
 
 /// A count or limit as SQL takes it.

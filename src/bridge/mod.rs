@@ -161,6 +161,7 @@ impl Handle {
                 prefix,
                 after,
                 limit,
+                ..ThreadQuery::default()
             }))
         })
     }

@@ -1,13 +1,14 @@
 //! A live session.
 
 use std::sync::Arc;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
 use postgres::SimpleQueryMessage;
 
 use super::cancel::cancel;
 use super::dial::Route;
+use super::leash::Leash;
 use super::no_connection;
 use super::settings::Target;
 use super::stream::StreamState;
@@ -25,9 +26,15 @@ pub(crate) struct Connection {
     /// What its server was chosen for.
     pub(super) chosen_as: Target,
     pub(super) state: Arc<Mutex<StreamState>>,
+    pub(super) leash: Arc<Leash>,
 }
 
 impl Connection {
+    /// Gives the call `time` from now, for a transaction that lasts as long as a stream does.
+    pub(crate) fn allow(&self, time: Duration) {
+        self.leash.postpone(Instant::now() + time);
+    }
+
     /// Asks the server to stop the running statement, and waits until `deadline` for it to hear.
     pub(crate) fn cancel_statement(&self, deadline: Instant) {
         let key = self.state.lock().greeting.cancel_key.clone();

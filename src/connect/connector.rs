@@ -228,6 +228,7 @@ impl Search<'_> {
                         route,
                         chosen_as: Target::Any,
                         state,
+                        leash: Arc::clone(self.leash),
                     });
                 }
                 Err(error) => error,

@@ -32,6 +32,11 @@ impl Leash {
         state.aborted = None;
     }
 
+    /// Moves the deadline. An abort stays in force.
+    pub(super) fn postpone(&self, deadline: Instant) {
+        self.0.lock().deadline = Some(deadline);
+    }
+
     /// Fails the current wait, and every later one until the next `arm`. Returns whether the wait
     /// is for a statement.
     pub(crate) fn abort(&self, reason: &Error) -> bool {

@@ -50,6 +50,7 @@ impl Listing for Threads {
             prefix,
             after,
             limit,
+            ..ThreadQuery::default()
         };
         Ok(self.store.threads(query).wait()?)
     }

@@ -9,18 +9,23 @@ SELECT
         WHERE r.thread_id = asked.thread_id
     )), 0) AS last_activity,
     -- Editing the state of a paused run leaves it paused. Where pruning has left only edits, a run
-    -- that has nodes to go counts as paused.
+    -- that has nodes to go counts as paused before the first.
     CASE
         WHEN latest.interrupt_phase LIKE '%updated'
-            THEN coalesce((
-                SELECT r.interrupt_phase NOT LIKE '%completed'
+            THEN (coalesce((
+                SELECT ARRAY[
+                    CASE WHEN r.interrupt_phase NOT LIKE '%completed' THEN r.current_node END
+                ]
                 FROM neograph_checkpoints AS r
                 WHERE r.thread_id = asked.thread_id AND r.interrupt_phase NOT LIKE '%updated'
                 ORDER BY {newest_first}
                 LIMIT 1
-            ), NOT latest.next_nodes <@ '["__end__"]')
-        ELSE coalesce(latest.interrupt_phase NOT LIKE '%completed', FALSE)
-    END AS interrupted,
+            ), ARRAY[
+                CASE WHEN NOT latest.is_last THEN coalesce(latest.next_nodes ->> 0, '') END
+            ]))[1]
+        WHEN latest.interrupt_phase NOT LIKE '%completed' THEN latest.current_node
+    END AS waiting_at,
+    coalesce(latest.is_last, FALSE) AS is_last,
     exists(
         SELECT FROM neograph_pg_claims AS c
         WHERE c.thread_id = asked.thread_id AND c.expires_at > now()
@@ -30,7 +35,9 @@ FROM (SELECT 1) AS one_row
 LEFT JOIN LATERAL (  -- noqa: ST05
     SELECT
         r.interrupt_phase,
+        r.current_node,
         r.next_nodes,
+        r.next_nodes <@ '["__end__"]' AS is_last,
         coalesce((date_part('epoch', r.ngpg_saved_at) * 1000)::bigint, r.timestamp_ms) AS active
     FROM neograph_checkpoints AS r
     WHERE r.thread_id = asked.thread_id

@@ -1,0 +1,197 @@
+//! Writing out whole families, from one snapshot.
+
+use std::collections::{BTreeSet, HashSet};
+use std::io::Write;
+use std::time::Duration;
+
+use serde::Serialize;
+
+use super::lines::{FORMAT, Line, VERSION};
+use super::stored;
+use crate::admin::listing::{descendants, present};
+use crate::admin::walk::Threads;
+use crate::db::{Session, tables};
+use crate::format::limits::check_name;
+use crate::pool::Effect;
+use crate::{Call, Error, Result, Store, lineage};
+
+/// Lines are passed on once they take this much, which is what a pipe holds.
+const BUFFER_BYTES: usize = 64 << 10;
+
+/// What to export.
+#[derive(Clone, Debug, Default)]
+pub struct ExportOptions {
+    /// The families of these threads.
+    pub thread_ids: Vec<String>,
+    /// Or those whose roots start with this. An empty prefix means all.
+    pub prefix: Option<String>,
+}
+
+/// What `export` wrote.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize)]
+pub struct Exported {
+    /// Families.
+    pub families: u64,
+    /// Their checkpoints.
+    pub checkpoints: u64,
+    /// Their pending writes.
+    pub pending_writes: u64,
+}
+
+impl Exported {
+    pub(super) fn count(&mut self, line: &Line) {
+        self.checkpoints += u64::from(matches!(line, Line::Checkpoint(_)));
+        self.pending_writes += u64::from(matches!(line, Line::PendingWrite(_)));
+    }
+}
+
+impl Store {
+    /// Writes whole families as JSON Lines, decrypted and from one snapshot: their histories,
+    /// pending writes and budgets. It is an error if a thread that is named has no rows.
+    ///
+    /// `sink` gets whole lines, on any thread. It may block, which keeps a connection and the
+    /// snapshot; the store's timeout is for each wait on the server.
+    pub fn export(
+        &self,
+        options: ExportOptions,
+        sink: impl Write + Send + 'static,
+    ) -> Call<Exported> {
+        let timeout = self.options().timeout;
+        let (mut sink, mut failure) = (sink, None);
+        let body = options.check().map(|()| {
+            move |session: &mut Session| {
+                failure.clone().map_or(Ok(()), Err)?;
+                let mut output = Output::new(&mut sink);
+                let written = tables::snapshot(session, |session| {
+                    session.script("SET LOCAL idle_in_transaction_session_timeout = 0")?;
+                    export(session, &options, timeout, &mut output)
+                });
+                // Another try would have another snapshot.
+                failure = written.clone().err().filter(|_| output.has_begun);
+                written.and_then(|()| output.finish())
+            }
+        });
+        Call::once(&self.pool, Effect::Reads, body).named("export", None)
+    }
+}
+
+impl ExportOptions {
+    fn check(&self) -> Result<()> {
+        if self.thread_ids.is_empty() == self.prefix.is_none() {
+            return Err(Error::invalid("give either thread ids or a prefix"));
+        }
+        check_name("prefix", self.prefix.as_deref().unwrap_or_default())?;
+        (self.thread_ids.iter()).try_for_each(|id| check_name("thread id", id))
+    }
+}
+
+fn export(
+    session: &mut Session,
+    options: &ExportOptions,
+    timeout: Duration,
+    output: &mut Output<impl Write>,
+) -> Result<()> {
+    let mut families = |session: &mut Session, roots: Vec<String>| {
+        let below = descendants(session, &roots)?;
+        let ids = (roots.into_iter().zip(below)).flat_map(|(it, below)| [vec![it], below].concat());
+        stored::each_record(session, ids.collect(), timeout, |line| output.record(&line))
+    };
+    let Some(prefix) = &options.prefix else {
+        require_all(session, &options.thread_ids)?;
+        let roots = BTreeSet::from_iter(options.thread_ids.iter().map(|id| lineage::root(id)));
+        return families(session, Vec::from_iter(roots));
+    };
+    let (mut threads, mut rootless) = (Threads::families(prefix), BTreeSet::new());
+    while let Some(ids) = threads.ahead(session)? {
+        let (subgraphs, roots): (Vec<_>, _) =
+            (ids.iter().cloned()).partition(|id| lineage::is_subgraph(id));
+        threads.advance(subgraphs.len() + roots.len());
+        let above = BTreeSet::from_iter(subgraphs.iter().map(|id| lineage::root(id)));
+        let present_above = present(session, Vec::from_iter(above.clone()))?;
+        rootless.extend(above.into_iter().filter(|id| !present_above.contains(id)));
+        // A root that has only values left counts as gone.
+        let present = present(session, roots.clone())?;
+        let roots = roots.into_iter().filter(|id| present.contains(id));
+        families(session, roots.collect())?;
+        session.connection.allow(timeout);
+    }
+    families(session, Vec::from_iter(rootless))
+}
+
+fn require_all(session: &mut Session, thread_ids: &[String]) -> Result<()> {
+    let present: HashSet<_> = present(session, thread_ids.to_vec())?;
+    for id in thread_ids.iter().filter(|id| !present.contains(*id)) {
+        if descendants(session, std::slice::from_ref(id))?[0].is_empty() {
+            return Err(Error::invalid(format!("thread {id:?} has no checkpoints")));
+        }
+    }
+    Ok(())
+}
+
+/// Puts the header and the ends around the records.
+struct Output<'a, W> {
+    sink: &'a mut W,
+    buffer: Vec<u8>,
+    has_begun: bool,
+    /// The root and the number of records so far.
+    family: Option<(String, u64)>,
+    exported: Exported,
+}
+
+impl<'a, W: Write> Output<'a, W> {
+    fn new(sink: &'a mut W) -> Self {
+        let mut output = Self {
+            sink,
+            buffer: Vec::new(),
+            has_begun: false,
+            family: None,
+            exported: Exported::default(),
+        };
+        output.push(&Line::Header {
+            format: FORMAT.to_owned(),
+            version: VERSION,
+        });
+        output
+    }
+
+    fn push(&mut self, line: &Line) {
+        line.write(&mut self.buffer);
+        self.buffer.push(b'\n');
+    }
+
+    fn record(&mut self, line: &Line) -> Result<()> {
+        let root = lineage::root(line.thread_id().unwrap_or_default());
+        if self.family.as_ref().is_some_and(|(open, _)| *open != root) {
+            self.end_family();
+        }
+        self.family.get_or_insert((root, 0)).1 += 1;
+        self.exported.count(line);
+        self.push(line);
+        match self.buffer.len() {
+            ..BUFFER_BYTES => Ok(()),
+            _ => self.pass_on(),
+        }
+    }
+
+    fn end_family(&mut self) {
+        if let Some((root, records)) = self.family.take() {
+            self.exported.families += 1;
+            self.push(&Line::FamilyEnd { root, records });
+        }
+    }
+
+    fn pass_on(&mut self) -> Result<()> {
+        self.has_begun = true;
+        let written = self.sink.write_all(&self.buffer);
+        self.buffer.clear();
+        (written.and_then(|()| self.sink.flush()))
+            .map_err(|error| Error::invalid(format!("cannot write the export: {error}")))
+    }
+
+    fn finish(mut self) -> Result<Exported> {
+        self.end_family();
+        let families = self.exported.families;
+        self.push(&Line::End { families });
+        self.pass_on().map(|()| self.exported)
+    }
+}

@@ -1,0 +1,261 @@
+//! Reading an export back, a family in each transaction.
+
+use std::collections::BTreeMap;
+use std::io::Read;
+use std::ops::ControlFlow::{self, Break, Continue};
+use std::sync::Arc;
+use std::time::Duration;
+
+use serde::Serialize;
+
+use super::export::Exported;
+use super::input::{Input, Record};
+use super::lines::Line;
+use super::restore::Restore;
+use super::stored;
+use crate::admin::listing::{descendants, present};
+use crate::db::locks::locked;
+use crate::db::{Session, batch};
+use crate::pool::Effect;
+use crate::sync::Mutex;
+use crate::{Call, Error, ErrorKind, Json, Result, Store};
+
+/// This much of a family is read before its transaction begins. One that fits holds its lock only
+/// briefly, and can be tried again after a lost connection.
+const HELD_BYTES: usize = 8 << 20;
+
+/// What `import` stored.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize)]
+pub struct Imported {
+    /// Families that were new.
+    pub families: u64,
+    /// Their checkpoints.
+    pub checkpoints: u64,
+    /// Their pending writes.
+    pub pending_writes: u64,
+    /// Families that were there already.
+    pub unchanged: u64,
+}
+
+/// What became of a family.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Arrival {
+    /// It was stored.
+    Imported,
+    /// It was there already, with the same records.
+    Unchanged,
+    /// Refused: the database has other records for it, or other totals for its budget.
+    Differs,
+    /// Refused: another store holds a claim on it.
+    Claimed,
+}
+
+impl Store {
+    /// Stores what [`export`](Self::export) wrote, in this store's storage, and tells `report` of
+    /// each family by its root. A family is stored whole or not at all, and nothing is overwritten,
+    /// so it is safe to run again.
+    ///
+    /// It stops at a bad line, which the error names. It goes on past a family that it refuses, and
+    /// then ends with [`ErrorKind::Conflict`]. `source` is read on any thread, and may block.
+    pub fn import(
+        &self,
+        source: impl Read + Send + 'static,
+        mut report: impl FnMut(&str, Arrival) + Send + 'static,
+    ) -> Call<Imported> {
+        let mut import = Import {
+            input: Input::new(source),
+            timeout: self.options().timeout,
+            family: None,
+            failure: None,
+            imported: Arc::default(),
+            refused: None,
+        };
+        let so_far = Arc::clone(&import.imported);
+        let step = move |session: &mut Session| import.step(session, &mut report);
+        let explain = move |error: Error| match so_far.lock().families {
+            0 => error,
+            count => error.context(format_args!("imported {count} of the families, which stay")),
+        };
+        Call::steps(&self.pool, Effect::Writes, Ok(step))
+            .explaining(explain)
+            .named("import", None)
+    }
+}
+
+struct Import<R> {
+    input: Input<R>,
+    timeout: Duration,
+    /// The one that is under way.
+    family: Option<Family>,
+    /// Why a family failed whose records cannot be read again.
+    failure: Option<Error>,
+    imported: Arc<Mutex<Imported>>,
+    /// How many families were refused, and why the first was.
+    refused: Option<(u64, String)>,
+}
+
+struct Family {
+    root: String,
+    held: Vec<Record>,
+    /// Records beyond those have been read.
+    is_streamed: bool,
+}
+
+impl<R: Read> Import<R> {
+    fn step(
+        &mut self,
+        session: &mut Session,
+        report: &mut impl FnMut(&str, Arrival),
+    ) -> Result<ControlFlow<Imported>> {
+        self.failure.clone().map_or(Ok(()), Err)?;
+        let Some(mut family) = self.next_family()? else {
+            return match &self.refused {
+                None => Ok(Break(*self.imported.lock())),
+                Some((1, why)) => Err(conflict(why.clone())),
+                Some((count, why)) => Err(conflict(format!("refused {count} families: {why}"))),
+            };
+        };
+        session.connection.allow(self.timeout);
+        let (mut arrival, mut counted) = (Arrival::Claimed, Exported::default());
+        let result = locked(session, &[family.root.clone()], true, |session| {
+            batch::check_claim(session, &family.root)?;
+            arrival = self.take_in(session, &mut family, &mut counted)?;
+            match arrival {
+                Arrival::Differs => Err(conflict(String::new())),
+                _ => Ok(()),
+            }
+        });
+        match result {
+            Err(error) if error.kind() == ErrorKind::Conflict => {
+                while self.input.next_record()?.is_some() {}
+            }
+            Err(error) => {
+                self.failure = family.is_streamed.then(|| error.clone());
+                self.family = Some(family);
+                return Err(error);
+            }
+            Ok(()) => {}
+        }
+        self.tally(&family.root, arrival, counted);
+        report(&family.root, arrival);
+        Ok(Continue(()))
+    }
+
+    fn next_family(&mut self) -> Result<Option<Family>> {
+        if self.family.is_some() {
+            return Ok(self.family.take());
+        }
+        let Some((root, first)) = self.input.next_family()? else {
+            return Ok(None);
+        };
+        let (mut bytes, mut held) = (first.bytes, vec![first]);
+        while bytes < HELD_BYTES
+            && let Some(record) = self.input.next_record()?
+        {
+            bytes += record.bytes;
+            held.push(record);
+        }
+        Ok(Some(Family {
+            root,
+            held,
+            is_streamed: false,
+        }))
+    }
+
+    /// Stores the family if the database has nothing of it, and otherwise compares the two.
+    fn take_in(
+        &mut self,
+        session: &mut Session,
+        family: &mut Family,
+        counted: &mut Exported,
+    ) -> Result<Arrival> {
+        let root = vec![family.root.clone()];
+        let below = descendants(session, &root)?.remove(0);
+        let is_new = below.is_empty() && present(session, root.clone())?.is_empty();
+        let (mut restore, mut theirs) = (Restore::default(), Fingerprint::default());
+        let mut held = family.held.iter();
+        loop {
+            let record = match held.next() {
+                Some(record) => Ok(Some(record.clone())),
+                None => {
+                    let next = self.input.next_record();
+                    family.is_streamed |= !matches!(next, Ok(None));
+                    next
+                }
+            };
+            session.connection.allow(self.timeout);
+            let Some(Record { line, number, .. }) = record? else {
+                break;
+            };
+            counted.count(&line);
+            if !is_new {
+                theirs.add(line);
+            } else if !(restore.add(session, line))
+                .map_err(|error| error.context(format_args!("line {number}")))?
+            {
+                return Ok(Arrival::Differs);
+            }
+        }
+        if is_new {
+            return restore.set_times(session).map(|()| Arrival::Imported);
+        }
+        let mut ours = Fingerprint::default();
+        stored::each_record(session, [root, below].concat(), self.timeout, |line| {
+            ours.add(line);
+            Ok(())
+        })?;
+        Ok(match ours == theirs {
+            true => Arrival::Unchanged,
+            false => Arrival::Differs,
+        })
+    }
+
+    fn tally(&mut self, root: &str, arrival: Arrival, counted: Exported) {
+        let mut imported = self.imported.lock();
+        let why = match arrival {
+            Arrival::Imported => {
+                imported.families += 1;
+                imported.checkpoints += counted.checkpoints;
+                imported.pending_writes += counted.pending_writes;
+                return;
+            }
+            Arrival::Unchanged => return imported.unchanged += 1,
+            Arrival::Differs => "is here already and differs, so it was left as it is",
+            Arrival::Claimed => "is claimed by another store, so it was left as it is",
+        };
+        let first = || (0, format!("thread {root:?} {why}"));
+        self.refused.get_or_insert_with(first).0 += 1;
+    }
+}
+
+fn conflict(message: String) -> Error {
+    Error::new(ErrorKind::Conflict, message)
+}
+
+/// Stands for a family's records, without their times. The order of old checkpoints that tie is not
+/// fixed, so of their order only each thread's latest counts.
+#[derive(Default, PartialEq)]
+struct Fingerprint {
+    sum: u128,
+    latest: BTreeMap<String, String>,
+}
+
+impl Fingerprint {
+    fn add(&mut self, mut line: Line) {
+        match &mut line {
+            Line::Checkpoint(it) => {
+                it.saved_at = None;
+                (self.latest).insert(it.thread_id.clone(), it.checkpoint_id.clone());
+            }
+            Line::PendingWrite(it) => it.saved_at = None,
+            // Encrypted storage drops the reply, and the budget's head has the totals.
+            Line::BudgetEffect(it) => it.effect = Json::default(),
+            _ => {}
+        }
+        let (mut hasher, mut digest) = (blake3::Hasher::new(), [0; 16]);
+        line.write(std::io::BufWriter::new(&mut hasher));
+        hasher.finalize_xof().fill(&mut digest);
+        self.sum = self.sum.wrapping_add(u128::from_le_bytes(digest));
+    }
+}
