@@ -101,7 +101,7 @@ fn the_originals_rows_convert_and_keep_their_order() {
 fn an_interrupted_conversion_is_finished_by_the_next() {
     let database = Database::new();
     let store = database.store();
-    let saved = save_all(&store, chat("t", 60, 5000));
+    let saved = save_all(&store, chat("t", 60, 9000));
     for (to, compact_midway) in [(Storage::Compact, 1), (Storage::Compatible, 59)] {
         cancel_after_one_batch(|progress| store.convert(to, progress));
         assert_eq!(compact_checkpoints(&store), compact_midway);
@@ -123,7 +123,7 @@ fn a_checkpoint_that_cannot_be_rewritten_is_counted_and_left() {
         ('u', 'wrapped', '{"_neograph_provider_checkpoint":{"state":{"k":1},"metadata":{}}}')"#,
     );
     let wrapped = list(&store, "u");
-    assert_eq!(convert(&store, Storage::Compact), (2, 2));
-    assert_eq!(compact_checkpoints(&store), 2);
+    assert_eq!(convert(&store, Storage::Compact), (3, 1));
+    assert_eq!(compact_checkpoints(&store), 3);
     assert_eq!(list(&store, "u"), wrapped);
 }

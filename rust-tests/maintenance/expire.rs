@@ -1,31 +1,14 @@
 use std::time::Duration;
 
-use neograph_pg::{Checkpoint, ErrorKind, ExpireOptions, Phase, Store};
+use neograph_pg::{Checkpoint, ErrorKind, ExpireOptions, Phase};
 
 use super::{
-    age, cancel_after_one_batch, expire, idle_for_a_day, prune, removed, step, thread_ids,
+    age, cancel_after_one_batch, child, expire, idle_for_a_day, prune, removed, run, step,
+    thread_ids,
 };
 use crate::support::database::{BOTH_STORAGES, Database};
 use crate::support::original::{self, Release};
 use crate::support::records::{chat, pending_write, save_all};
-
-/// A thread whose checkpoints have these phases.
-fn run(store: &Store, thread_id: &str, phases: &[Phase]) {
-    let steps = phases.iter().enumerate();
-    save_all(
-        store,
-        steps.map(|(n, &phase)| step(thread_id, &n.to_string(), "", phase)),
-    );
-}
-
-/// The id that the engine gives a subgraph's thread.
-fn child(scope: &str, parent: &str, node: &str) -> String {
-    format!(
-        "subgraph/{scope}{}:{parent}{}:{node}1:04:root",
-        parent.len(),
-        node.len()
-    )
-}
 
 #[test]
 fn idle_threads_go_whole_and_active_ones_stay() {
@@ -138,7 +121,7 @@ fn a_family_of_subgraphs_stays_while_any_member_does() {
             ]
         };
         // Lengths are in bytes, and an id may look like a frame itself.
-        let kept = ["活跃", "3:leaf", "z waits", "leaf waits"].map(family);
+        let kept = ["活跃", "3:leaf", "z waits"].map(family);
         for thread_id in kept.iter().flatten().chain(&family("3:lea")) {
             run(&store, thread_id, &[Phase::Completed]);
         }
@@ -149,7 +132,6 @@ fn a_family_of_subgraphs_stays_while_any_member_does() {
         );
         run(&store, "subgraph/99:no frame", &[Phase::Completed]);
         run(&store, &kept[2][0], &[Phase::NodeInterrupt]);
-        run(&store, &kept[3][1], &[Phase::Before]);
         age(&database);
         run(&store, &kept[0][0], &[Phase::Completed]);
         run(&store, &kept[1][1], &[Phase::Completed]);

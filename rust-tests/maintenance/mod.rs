@@ -2,7 +2,10 @@
 
 mod convert;
 mod expire;
+mod families;
+mod large;
 mod looking;
+mod paused;
 mod prune;
 mod races;
 mod verify;
@@ -15,7 +18,7 @@ use neograph_pg::{
 };
 
 use crate::support::database::Database;
-use crate::support::records::checkpoint;
+use crate::support::records::{checkpoint, save_all};
 
 const DAY: Duration = Duration::from_secs(24 * 3600);
 
@@ -55,6 +58,24 @@ pub fn step(thread_id: &str, id: &str, parent_id: &str, phase: Phase) -> Checkpo
         interrupt_phase: phase,
         ..checkpoint(thread_id, id, &[("at", 1, &format!("{id:?}"))])
     }
+}
+
+/// A thread whose checkpoints have these phases.
+fn run(store: &Store, thread_id: &str, phases: &[Phase]) {
+    let steps = phases.iter().enumerate();
+    save_all(
+        store,
+        steps.map(|(n, &phase)| step(thread_id, &n.to_string(), "", phase)),
+    );
+}
+
+/// The id that the engine gives a subgraph's thread.
+fn child(scope: &str, parent: &str, node: &str) -> String {
+    format!(
+        "subgraph/{scope}{}:{parent}{}:{node}1:04:root",
+        parent.len(),
+        node.len()
+    )
 }
 
 /// Makes all that has been written so far two days old.

@@ -25,12 +25,14 @@ fn begin_original_save(database: &Database, thread_id: &str) -> postgres::Client
     client
 }
 
-fn wait_for_a_lock(database: &Database, statement: &str) {
+fn wait_for_a_lock(database: &Database) {
     let mut client = database.client();
+    // A batch of threads gives up sooner than this, and the thread is then waited for alone.
     let waiting = "SELECT count(*) > 0 FROM pg_stat_activity
-        WHERE datname = current_database() AND wait_event = 'advisory' AND strpos(query, $1) > 0";
+        WHERE datname = current_database() AND wait_event = 'advisory' 
+            AND state_change < now() - interval '100 ms'";
     wait_until("maintenance waits for the writer", || {
-        client.query_one(waiting, &[&statement]).unwrap().get(0)
+        client.query_one(waiting, &[]).unwrap().get(0)
     });
 }
 
@@ -48,7 +50,7 @@ fn prune_waits_for_the_originals_save_and_holds_no_other_thread_meanwhile() {
     let mut writer = begin_original_save(&database, "t1");
     scope(|scope| {
         let pruning = scope.spawn(|| prune(&store, 1));
-        wait_for_a_lock(&database, "neograph_pg_trim_v1");
+        wait_for_a_lock(&database);
         for thread_id in ["t0", "t2"] {
             store
                 .put_writes(thread_id, "", pending_write("a", "1"))
@@ -72,7 +74,7 @@ fn a_thread_that_wakes_as_it_is_about_to_expire_stays_whole() {
     let mut writer = begin_original_save(&database, "t1");
     scope(|scope| {
         let expiring = scope.spawn(|| expire(&store));
-        wait_for_a_lock(&database, "neograph_pg_begin_v1");
+        wait_for_a_lock(&database);
         writer.batch_execute("COMMIT").unwrap();
         assert_eq!(expiring.join().unwrap(), removed(2, 8));
     });

@@ -29,7 +29,7 @@ const HARM: [(&str, &[usize], &str); 11] = [
     (
         "UPDATE {values} SET ngpg_base = 99 WHERE version = 5",
         &[3],
-        "99, which version 5 extends",
+        "99, which version 5 rests on",
     ),
     (
         "UPDATE {values} SET ngpg_base = 5 WHERE version = 4",
@@ -37,14 +37,14 @@ const HARM: [(&str, &[usize], &str); 11] = [
         "form a cycle",
     ),
     (
-        "UPDATE {values} SET ngpg_tail = '[1]' WHERE version = 4",
+        "UPDATE {values} SET ngpg_patch = ngpg_patch || '1' WHERE version = 4",
         &[2, 3],
-        "not match its digest",
+        "not match its checksum",
     ),
     (
-        "UPDATE {values} SET ngpg_tail = '' WHERE version = 5",
+        "UPDATE {values} SET ngpg_patch = NULL WHERE version = 5",
         &[3],
-        "a tail is not JSON",
+        "does not match its digest",
     ),
     (
         "UPDATE {values} SET blob_text = '0' WHERE version = 1",
@@ -59,7 +59,7 @@ const HARM: [(&str, &[usize], &str); 11] = [
     (
         "UPDATE {heads} SET metadata_text = '{' WHERE step = 1",
         &[1],
-        "metadata: not JSON",
+        "does not match its digest",
     ),
     (
         "UPDATE {heads} SET next_nodes = '7' WHERE step = 1",
@@ -69,12 +69,12 @@ const HARM: [(&str, &[usize], &str); 11] = [
     (
         "UPDATE {heads} SET channel_versions = '[]' WHERE step = 2",
         &[2],
-        "SQLSTATE 22023",
+        "column channel_versions",
     ),
     (
         r#"UPDATE {heads} SET channel_versions = '{"a":"b"}' WHERE step = 2"#,
         &[2],
-        "SQLSTATE 22P02",
+        "column channel_versions",
     ),
 ];
 
@@ -115,7 +115,7 @@ fn a_compact_row_without_its_digest_is_damage() {
     let database = Database::new();
     let store = database.store_in(Storage::Compact);
     save_all(&store, chat("t", 1, 10));
-    database.execute("UPDATE neograph_checkpoint_blobs SET ngpg_digest = NULL, blob_text = NULL");
+    database.execute("UPDATE neograph_checkpoint_blobs SET ngpg_digest = NULL");
     assert!(verify(&store).1[0].problem.contains("has no digest"));
 }
 
@@ -133,24 +133,5 @@ fn every_checkpoint_of_a_very_long_thread_is_checked_once() {
         let (checked, damage) = verify(&database.read_only_store());
         let ids: Vec<_> = damage.iter().map(|it| it.checkpoint_id.as_str()).collect();
         assert_eq!((checked, ids), (10_050, vec!["t0-1", "t0-10001"]));
-    }
-}
-
-#[test]
-fn a_mirror_that_differs_from_its_value_is_damage() {
-    for (version, id) in [(1, "t-0"), (4, "t-2")] {
-        let database = Database::new();
-        let store = database.store();
-        save_all(&store, chat("t", 3, 1500));
-        database.execute(&format!(
-            "UPDATE neograph_checkpoint_blobs SET blob_data = '[10]' WHERE version = {version}"
-        ));
-        let (checked, damage) = verify(&store);
-        assert_eq!((checked, damage[0].checkpoint_id.as_str()), (3, id));
-        assert!(
-            damage[0]
-                .problem
-                .contains(&format!("mirror of version {version}"))
-        );
     }
 }

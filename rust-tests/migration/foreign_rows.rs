@@ -125,7 +125,7 @@ fn an_append_whose_spare_row_the_original_rewrote_is_saved() {
     save_all(&store, turns.clone());
     database.execute(
         "UPDATE neograph_checkpoint_blobs
-        SET ngpg_digest = NULL, ngpg_base = NULL, ngpg_tail = NULL, ngpg_place = NULL
+        SET ngpg_digest = NULL, ngpg_base = NULL, ngpg_patch = NULL, ngpg_floor = NULL
         WHERE ngpg_base IS NOT NULL",
     );
     let saved = save_all(&store, turns);

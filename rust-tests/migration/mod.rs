@@ -1,5 +1,6 @@
 //! Opening databases of every shape, alone, in a race, and beside live writers.
 
 mod foreign_rows;
+mod format1;
 mod live;
 mod opening;

@@ -8,7 +8,7 @@ use crate::support::original::{self, Release};
 use crate::support::records::{checkpoint, latest, list, pending_write, save_all};
 
 const FILES: &str = "SELECT sum(relfilenode::bigint)::bigint FROM pg_class
-    WHERE relname LIKE 'neograph%' AND relkind = 'r'";
+    WHERE relname ~ '^neograph_checkpoint(s|_blobs|_writes)$'";
 
 fn stamp(database: &Database, comment: &str) {
     database.execute(&format!(
@@ -206,23 +206,17 @@ fn tables_that_are_recreated_bare_are_upgraded_again() {
 #[test]
 fn functions_and_triggers_that_a_dump_of_the_tables_left_out_are_made_again() {
     for lost in [
-        "FUNCTION neograph_pg_latest_v1",
+        "FUNCTION neograph_pg_load_v2",
         "TRIGGER neograph_pg_rebase ON neograph_checkpoint_blobs",
     ] {
         let database = Database::new();
         let saved = save_all(&database.store(), [checkpoint("t", "a", &[("x", 1, "1")])]);
         database.execute(&format!("DROP {lost}"));
-        let error = database
-            .read_only_store()
-            .load_latest("t")
-            .wait()
-            .unwrap_err();
-        assert!(error.to_string().contains("neograph-pg migrate"), "{error}");
+        let reader = database.read_only_store();
+        assert_eq!(latest(&reader, "t").as_ref(), saved.first());
         drop(database.store());
-        assert_eq!(
-            latest(&database.read_only_store(), "t").as_ref(),
-            saved.first()
-        );
+        // It can be dropped only if it is back.
+        database.execute(&format!("DROP {lost}"));
     }
 }
 

@@ -1,6 +1,10 @@
 //! What is saved is what loads.
 
-mod appends;
+mod changes;
+mod damage;
+mod encrypted;
 mod exact;
 pub mod model;
 mod plans;
+mod provider;
+mod users_sql;

@@ -31,11 +31,12 @@ fn item(random: &mut Rng) -> String {
     }
 }
 
-/// Mostly an append, as in real graphs.
+/// Mostly an append, as in real graphs, or a change somewhere inside.
 fn next_value(random: &mut Rng, previous: &str) -> String {
     let (body, closer) = previous.split_at(previous.len() - 1);
     match (random.u8(..10), closer) {
         (0..3, _) => previous.to_owned(),
+        (3, _) => previous.replacen(" a", " the ", random.usize(1..4)),
         (3..9, "]") => format!("{body},{}]", item(random)),
         (3..9, "}") => format!("{body},\"k{}\":{}}}", random.u8(..), item(random)),
         (3..9, "\"") => format!("{body}{}\\n\"", words(random, 700)),
@@ -60,7 +61,7 @@ fn next_checkpoint(random: &mut Rng, thread_id: &str, id: String, thread: &Threa
         // Few versions, so that they clash.
         (
             name,
-            random.u64(..4),
+            random.u64(..4) + if random.bool() { known as u64 } else { 0 },
             next_value(random, previous.unwrap_or("0")),
         )
     });
@@ -74,6 +75,7 @@ fn next_checkpoint(random: &mut Rng, thread_id: &str, id: String, thread: &Threa
     };
     Checkpoint {
         timestamp: random.i64(..),
+        parent_id: parent.map(|it| it.id.clone()).unwrap_or_default(),
         ..checkpoint(thread_id, &id, &channels)
     }
 }

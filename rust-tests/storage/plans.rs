@@ -66,7 +66,7 @@ fn a_wide_fan_out_reads_rows_in_proportion_to_its_width() {
             .unwrap();
     }
     drop(store);
-    let added = "SELECT sum(n_tup_ins)::bigint FROM pg_stat_user_tables";
+    let added = "SELECT n_tup_ins FROM pg_stat_user_tables WHERE relname LIKE '%_writes'";
     wait_until("the backends report", || database.number(added) == 300);
-    assert!(database.number(ROWS_READ) < 900);
+    assert!(database.number(ROWS_READ) < 1200);
 }

@@ -9,5 +9,6 @@ pub mod process;
 pub mod proxy;
 pub mod records;
 pub mod rivals;
+pub mod shapes;
 pub mod started;
 pub mod walker;

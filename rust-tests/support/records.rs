@@ -1,6 +1,6 @@
 //! Checkpoints and pending writes to save.
 
-use neograph_pg::{Checkpoint, Json, PendingWrite, Store};
+use neograph_pg::{Checkpoint, Damage, Json, PendingWrite, Store};
 
 pub fn json(text: &str) -> Json {
     Json::parse(text).unwrap()
@@ -109,4 +109,14 @@ pub fn list(store: &Store, thread_id: &str) -> Vec<Checkpoint> {
 
 pub fn latest(store: &Store, thread_id: &str) -> Option<Checkpoint> {
     store.load_latest(thread_id).wait().unwrap()
+}
+
+/// What `verify` reports.
+pub fn damage(store: &Store) -> Vec<Damage> {
+    let (sender, found) = std::sync::mpsc::channel();
+    let report = move |_, damage| sender.send(damage).unwrap();
+    let verified = store.verify(report).wait().unwrap();
+    let damage = Vec::from_iter(found.try_iter().flatten());
+    assert_eq!(verified.damaged, damage.len() as u64);
+    damage
 }

@@ -1,11 +1,71 @@
-use neograph_pg::{Options, Storage, Store};
+//! Only what changed is stored.
+
+use neograph_pg::{Checkpoint, Options, Storage, Store};
 
 use crate::support::database::{BOTH_STORAGES, Database, options};
-use crate::support::records::{chat, checkpoint, latest, list, save_all};
+use crate::support::records::{chat, checkpoint, latest, list, save_all, words};
+use crate::support::shapes::{ITEM_BYTES, Shape};
 
-const TAILS: &str = "SELECT count(ngpg_tail) FROM neograph_checkpoint_blobs";
-const STORED_TEXT: &str =
-    "SELECT sum(length(coalesce(ngpg_tail, blob_text))) FROM neograph_checkpoint_blobs";
+const PATCHES: &str = "SELECT count(ngpg_base) FROM neograph_checkpoint_blobs";
+const EXACT_BYTES: &str = "SELECT sum(coalesce(length(ngpg_patch), length(blob_text)))
+    FROM neograph_checkpoint_blobs";
+
+#[test]
+fn any_kind_of_change_takes_room_in_proportion_to_what_is_new() {
+    for storage in BOTH_STORAGES {
+        for shape in Shape::ALL {
+            let database = Database::new();
+            let saved = save_all(&database.store_in(storage), shape.steps("t", 100));
+            let distinct = 120 * ITEM_BYTES as i64;
+            let stored = database.number(EXACT_BYTES);
+            assert!(stored < 5 * distinct / 2, "{storage:?} {shape:?}: {stored}");
+            assert!(
+                list(&database.store(), "t") == saved,
+                "{storage:?} {shape:?}"
+            );
+        }
+    }
+}
+
+#[test]
+fn compact_storage_stays_small_whatever_the_store_remembers() {
+    let database = Database::new();
+    let forgetful = Options {
+        cache_bytes: 0,
+        ..options(Storage::Compact)
+    };
+    let store = Store::open(&database.url(), forgetful).unwrap();
+    let steps = Shape::Nested.steps("t", 20);
+    // A second run, which starts from much the same state, and branches from one checkpoint.
+    let others = ["", "t-5", "t-5", "t-5"].into_iter().zip(&steps[6..]);
+    let others = Vec::from_iter(others.map(|(parent_id, step)| Checkpoint {
+        id: format!("{}'", step.id),
+        parent_id: parent_id.to_owned(),
+        ..step.clone()
+    }));
+    let saved = save_all(&store, [&steps[..6], &others, &steps[6..]].concat());
+    assert!(list(&store, "t") == saved);
+    // Two branches in 4,096 pick one number, and the second is then stored whole.
+    assert!(database.number(PATCHES) >= 22);
+}
+
+#[test]
+fn a_value_that_is_replaced_again_and_again_is_compressed_and_a_later_edit_is_a_patch() {
+    let database = Database::new();
+    let (store, mut random) = (database.store(), fastrand::Rng::with_seed(1));
+    let mut texts = Vec::from_iter((0..3).map(|_| words(&mut random, 9000)));
+    texts.extend(["a", "b"].map(|start| format!("{start}{}", texts[2])));
+    let steps = texts.iter().zip(1..).map(|(text, version)| {
+        checkpoint(
+            "t",
+            &version.to_string(),
+            &[("x", version, &format!("{text:?}"))],
+        )
+    });
+    assert_eq!(save_all(&store, steps), list(&database.store(), "t"));
+    let packed = "SELECT count(ngpg_patch) FROM neograph_checkpoint_blobs WHERE ngpg_base IS NULL";
+    assert_eq!((database.number(packed), database.number(PATCHES)), (2, 1));
+}
 
 #[test]
 fn after_1500_appends_the_tenth_and_the_last_are_exact() {
@@ -19,8 +79,8 @@ fn after_1500_appends_the_tenth_and_the_last_are_exact() {
         );
         assert_eq!(latest(&reader, "t").as_ref(), saved.first());
         // Short appends start a new chain now and then, at about 512 bytes for each.
-        assert!((1200..1500).contains(&database.number(TAILS)));
-        assert!(database.number(STORED_TEXT) < 1500 * 700);
+        assert!((1200..1500).contains(&database.number(PATCHES)));
+        assert!(database.number(EXACT_BYTES) < 1500 * 700);
     }
 }
 
@@ -62,7 +122,7 @@ fn arrays_objects_and_strings_are_extended_and_so_are_their_mirrors() {
             ],
         );
         assert_eq!(list(&store, "t"), saved);
-        assert_eq!(database.number(TAILS), 1);
+        assert_eq!(database.number(PATCHES), 1);
         let sql =
             "SELECT blob_data = $1::text::jsonb FROM neograph_checkpoint_blobs WHERE version = 2";
         let expected = after.replace(r"\u0000", r"\ufffd");
@@ -89,7 +149,8 @@ fn a_longer_last_number_is_not_an_append() {
         ],
     );
     assert_eq!(list(&store, "t"), saved);
-    assert_eq!(database.number(TAILS), 0);
+    let last = "SELECT (blob_data ->> -1)::bigint FROM neograph_checkpoint_blobs WHERE version = 2";
+    assert_eq!(database.number(last), 12);
 }
 
 #[test]
@@ -136,7 +197,7 @@ fn hints_beyond_the_cap_are_forgotten() {
     let database = Database::new();
     let options = Options {
         cache_bytes: 4096,
-        ..options(Storage::Compact)
+        ..options(Storage::Compatible)
     };
     let store = Store::open(&database.url(), options).unwrap();
     let save = |thread: usize, id| {
@@ -150,23 +211,4 @@ fn hints_beyond_the_cap_are_forgotten() {
     assert_eq!(store.stats().bytes_saved, 5);
     save(0, "b");
     assert_eq!(store.stats().bytes_saved, 5);
-}
-
-#[test]
-fn deleting_unnamed_rows_by_hand_leaves_the_rest_whole() {
-    for storage in BOTH_STORAGES {
-        let database = Database::new();
-        let store = database.store_in(storage);
-        let mut saved = save_all(&store, chat("t", 30, 1500));
-        database.execute(
-            "DELETE FROM neograph_checkpoints WHERE step % 7 <> 3;
-            SET search_path = pg_catalog;
-            DELETE FROM public.neograph_checkpoint_blobs AS b WHERE NOT EXISTS (
-                SELECT FROM public.neograph_checkpoints AS c
-                WHERE c.channel_versions ->> b.channel = b.version::text)",
-        );
-        saved.retain(|checkpoint| checkpoint.step % 7 == 3);
-        assert_eq!(list(&store, "t"), saved);
-        assert_eq!(database.number(TAILS), 3);
-    }
 }
