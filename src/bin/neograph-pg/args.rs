@@ -1,10 +1,11 @@
 //! The commands and their options. The doc comments are the help.
 
+use std::path::PathBuf;
 use std::time::Duration;
 
-use clap::builder::NonEmptyStringValueParser;
+use clap::builder::{NonEmptyStringValueParser, PossibleValuesParser, TypedValueParser};
 use clap::{Args, Parser, Subcommand, ValueEnum};
-use neograph_pg::Json;
+use neograph_pg::{Json, RunState, Storage};
 
 use crate::failure::Exit;
 use crate::server::Server;
@@ -12,10 +13,11 @@ use crate::server::Server;
 const EXAMPLES: &str = "Examples:
   neograph-pg --url postgresql://app@db.example.com/agents status
   PGDATABASE=agents neograph-pg history order-7
+  neograph-pg threads --state waiting
   neograph-pg show order-7 --channel messages | jq '.[-1]'
   neograph-pg prune --keep-last 20";
 
-/// Look at, trim and check NeoGraph's checkpoints in PostgreSQL
+/// Look at, trim, move and check NeoGraph's checkpoints in PostgreSQL
 #[derive(Parser)]
 #[command(version, after_help = format!("{EXAMPLES}\n\n{}", Exit::help()))]
 pub struct Cli {
@@ -27,16 +29,17 @@ pub struct Cli {
 
 #[derive(Subcommand)]
 pub enum Command {
-    /// Describe the server, the stored format, the sizes and the largest threads
+    /// Describe the server, the stored format, the sizes, the keys in use and the largest threads
     #[command(after_help = "Examples:
   neograph-pg status
   neograph-pg status --json | jq .checkpoints")]
     Status(Format),
 
-    /// List threads with their size and last activity
+    /// List threads, each with its subgraphs, and say which are waiting
     #[command(after_help = "Examples:
   neograph-pg threads --prefix order-
-  neograph-pg threads --all --json | jq -r '.[] | select(.interrupted).thread_id'")]
+  neograph-pg threads --state waiting --all --json | jq -r '.[].thread_id'
+  neograph-pg threads --family order-7")]
     Threads(Threads),
 
     /// List a thread's checkpoints, last saved first
@@ -51,7 +54,13 @@ pub enum Command {
   neograph-pg show order-7 --checkpoint 5f0c9d1e --channel messages")]
     Show(Show),
 
-    /// Delete all but the last checkpoints of each thread
+    /// Show how the state changed between two checkpoints
+    #[command(after_help = "Examples:
+  neograph-pg diff order-7
+  neograph-pg diff order-7 5f0c 91ab --json")]
+    Diff(Diff),
+
+    /// Delete all but the last checkpoints of each thread (a paused run keeps what it needs)
     #[command(after_help = "Examples:
   neograph-pg prune --keep-last 20 --dry-run
   neograph-pg prune --keep-last 1 --thread order-7 --yes")]
@@ -59,23 +68,48 @@ pub enum Command {
 
     /// Delete threads that have been idle for long
     #[command(after_help = "Examples:
-  neograph-pg expire --idle 30d
+  neograph-pg expire --idle 30d --prefix trial- --dry-run
   neograph-pg expire --idle 1y --include-interrupted --yes")]
     Expire(Expire),
 
-    /// Check every checkpoint's values, hashes and delta chains
+    /// Erase threads with their subgraphs, even if they are waiting or claimed
+    #[command(after_help = "Examples:
+  neograph-pg delete order-7 order-8
+  neograph-pg delete --prefix customer-42/ --dry-run")]
+    Delete(Delete),
+
+    /// Write threads with their subgraphs and history as JSON Lines, from one snapshot
+    #[command(after_help = "The output is never encrypted.
+
+Examples:
+  neograph-pg export order-7 > order-7.jsonl
+  neograph-pg export --prefix customer-42/ | zstd --long > customer-42.jsonl.zst")]
+    Export(Export),
+
+    /// Store what export wrote, without overwriting anything
+    #[command(
+        after_help = "A thread and its subgraphs are stored whole or not at all. It is safe to run again.
+
+Examples:
+  neograph-pg import order-7.jsonl
+  neograph-pg export --url \"$OLD\" --prefix '' | neograph-pg import --storage compact"
+    )]
+    Import(Import),
+
+    /// Check that every checkpoint and pending write loads, and that paused runs can resume
     #[command(after_help = "Examples:
   neograph-pg verify
   neograph-pg verify --json | jq -r '.damage[].thread_id'")]
     Verify(Format),
 
-    /// Rewrite checkpoints into the other kind of storage, online
+    /// Rewrite checkpoints into another storage or under a new key, online
     #[command(
         after_help = "If it is interrupted, run it again: it goes on where it stopped.
 
 Examples:
   neograph-pg convert --to compact
-  neograph-pg convert --to compatible"
+  neograph-pg convert --to encrypted --key-file keys
+  neograph-pg convert --to compatible --key-file keys"
     )]
     Convert(Convert),
 
@@ -119,6 +153,15 @@ pub struct Threads {
     /// Only threads whose id starts with this
     #[arg(long, value_name = "TEXT")]
     pub prefix: Option<String>,
+    /// Only threads in this state
+    #[arg(long, value_parser = state())]
+    pub state: Option<RunState>,
+    /// Give each subgraph's thread a row of its own
+    #[arg(long)]
+    pub flat: bool,
+    /// Only this thread's root and its subgraphs, each in a row of its own
+    #[arg(long, value_name = "ID", conflicts_with = "prefix")]
+    pub family: Option<String>,
     /// Start after this thread, the last of the previous page
     #[arg(long, value_name = "ID")]
     pub after: Option<String>,
@@ -144,7 +187,7 @@ pub struct History {
 pub struct Show {
     /// The thread's id
     pub thread: String,
-    /// This checkpoint instead of the latest
+    /// This checkpoint instead of the latest. The start of its id is enough
     #[arg(long, value_name = "ID")]
     pub checkpoint: Option<String>,
     /// Only this channel's value
@@ -153,11 +196,24 @@ pub struct Show {
 }
 
 #[derive(Args)]
+pub struct Diff {
+    /// The thread's id
+    pub thread: String,
+    /// A checkpoint's id, or the start of it [default: the latest one's parent]
+    pub from: Option<String>,
+    /// Likewise [default: the latest]
+    pub to: Option<String>,
+    /// Print a JSON Patch (RFC 6902) for the state as `show` prints it
+    #[arg(long)]
+    pub json: bool,
+}
+
+#[derive(Args)]
 pub struct Consent {
     /// Delete without asking
     #[arg(short, long)]
     pub yes: bool,
-    /// Only say what would go
+    /// Only name what would go, and say why the rest stays
     #[arg(long, conflicts_with = "yes")]
     pub dry_run: bool,
     #[command(flatten)]
@@ -172,6 +228,10 @@ pub struct Prune {
     /// Only this thread
     #[arg(long, value_name = "ID")]
     pub thread: Option<String>,
+    /// Only threads whose id starts with this, and their subgraphs
+    #[arg(long, value_name = "TEXT", conflicts_with = "thread")]
+    #[arg(value_parser = NonEmptyStringValueParser::new())]
+    pub prefix: Option<String>,
     #[command(flatten)]
     pub consent: Consent,
 }
@@ -181,11 +241,48 @@ pub struct Expire {
     /// How long a thread must have gone without a write, such as 12h, 30d or 1y
     #[arg(long, value_name = "DURATION", value_parser = duration)]
     pub idle: Duration,
-    /// Also delete threads that are waiting at an interrupt
+    /// Only threads whose id starts with this, and their subgraphs
+    #[arg(long, value_name = "TEXT", value_parser = NonEmptyStringValueParser::new())]
+    pub prefix: Option<String>,
+    /// Also delete threads that are waiting at an interrupt, and those of Programs
     #[arg(long)]
     pub include_interrupted: bool,
     #[command(flatten)]
     pub consent: Consent,
+}
+
+#[derive(Args)]
+pub struct Delete {
+    /// The threads' ids
+    #[arg(value_name = "THREAD", required_unless_present = "prefix")]
+    pub threads: Vec<String>,
+    /// Instead, every thread whose id starts with this
+    #[arg(long, value_name = "TEXT", conflicts_with = "threads")]
+    #[arg(value_parser = NonEmptyStringValueParser::new())]
+    pub prefix: Option<String>,
+    #[command(flatten)]
+    pub consent: Consent,
+}
+
+#[derive(Args)]
+pub struct Export {
+    /// The threads' ids
+    #[arg(value_name = "THREAD", required_unless_present = "prefix")]
+    pub threads: Vec<String>,
+    /// Instead, every thread whose id starts with this. '' means all
+    #[arg(long, value_name = "TEXT", conflicts_with = "threads")]
+    pub prefix: Option<String>,
+}
+
+#[derive(Args)]
+pub struct Import {
+    /// The export [default: standard input]
+    pub file: Option<PathBuf>,
+    /// How to store it [default: encrypted with --key-file, otherwise compatible]
+    #[arg(long)]
+    pub storage: Option<Target>,
+    #[command(flatten)]
+    pub format: Format,
 }
 
 #[derive(Clone, Copy, ValueEnum)]
@@ -194,6 +291,18 @@ pub enum Target {
     Compact,
     /// With the JSONB values that NeoGraph's own store reads
     Compatible,
+    /// Compact, and encrypted with the first key of --key-file
+    Encrypted,
+}
+
+impl Target {
+    pub fn storage(self) -> (Storage, &'static str) {
+        match self {
+            Self::Compact => (Storage::Compact, "compact"),
+            Self::Compatible => (Storage::Compatible, "compatible"),
+            Self::Encrypted => (Storage::Encrypted, "encrypted"),
+        }
+    }
 }
 
 #[derive(Args)]
@@ -213,6 +322,11 @@ pub struct Migrate {
     /// End the SQL with the grants that this role needs to use the store
     #[arg(long, requires = "print", value_parser = NonEmptyStringValueParser::new())]
     pub role: Option<String>,
+}
+
+fn state() -> impl TypedValueParser<Value = RunState> {
+    PossibleValuesParser::new(RunState::ALL.map(RunState::as_str))
+        .try_map(|name| RunState::from_name(&name).ok_or("no such state"))
 }
 
 fn positive(text: &str) -> Result<usize, &'static str> {

@@ -21,18 +21,25 @@ pub enum Exit {
     Unreachable = 5,
     Unprepared = 6,
     Unconfirmed = 7,
+    Key = 8,
+    Conflict = 9,
 }
 
 impl Exit {
     pub fn help() -> String {
         let meanings = [
             (Self::Failed, "The work failed or is incomplete"),
-            (Self::Usage, "Bad arguments or connection string"),
+            (Self::Usage, "Bad arguments, connection string or input"),
             (Self::Damaged, "Stored data is damaged"),
             (Self::NotFound, "No such thread, checkpoint or channel"),
             (Self::Unreachable, "No connection, or no answer in time"),
             (Self::Unprepared, "The tables are missing or unusable"),
             (Self::Unconfirmed, "Not confirmed, so nothing was deleted"),
+            (Self::Key, "A key is missing, or a row is not encrypted"),
+            (
+                Self::Conflict,
+                "A thread is claimed, or is here and differs",
+            ),
         ];
         let lines = meanings.map(|(exit, meaning)| format!("\n  {}  {meaning}", exit as u8));
         format!("Exit codes:\n  0  Success{}", lines.concat())
@@ -56,6 +63,15 @@ pub enum Failure {
 impl Failure {
     pub fn no_thread(thread_id: &str) -> Self {
         Exit::NotFound.because(format!("thread {thread_id:?} has no checkpoints"))
+    }
+
+    /// Fails if there are any.
+    pub fn no_threads(missing: &[String]) -> Outcome {
+        match missing {
+            [] => Ok(()),
+            [thread_id] => Err(Self::no_thread(thread_id)),
+            _ => Err(Exit::NotFound.because(format!("threads {missing:?} have no checkpoints"))),
+        }
     }
 
     pub fn no_checkpoint(thread_id: &str, id: &str) -> Self {
@@ -130,9 +146,19 @@ impl From<neograph_pg::Error> for Failure {
             ErrorKind::Timeout => (Exit::Unreachable, "; --timeout allows longer"),
             ErrorKind::OutcomeUnknown => (Exit::Unreachable, "; it is safe to run this again"),
             ErrorKind::Schema => (Exit::Unprepared, ""),
+            ErrorKind::Conflict => (Exit::Conflict, ""),
+            ErrorKind::Key => return Exit::Key.because(key_advice(&error.to_string())),
             _ => (Exit::Failed, ""),
         };
         exit.because(format!("{error}{advice}"))
+    }
+}
+
+/// The library's message, in terms of the command's options.
+fn key_advice(message: &str) -> String {
+    match message.rsplit_once("set accept_plain") {
+        Some((before, after)) => format!("{before}add --accept-plain{after}"),
+        None => format!("{message}; --key-file takes the keys"),
     }
 }
 

@@ -8,7 +8,7 @@ use crate::failure::{Failure, Outcome};
 use crate::listing::Column::{self, Left, Right};
 use crate::listing::{self, Listing};
 use crate::server::Server;
-use crate::{args, text};
+use crate::{args, lookup, text};
 
 struct History {
     store: Store,
@@ -110,24 +110,13 @@ impl Listing for History {
     }
 }
 
-/// Fails unless the thread has a checkpoint, so that a mistyped id is not taken for an empty one.
-pub fn require_thread(store: &Store, thread_id: &str) -> Outcome {
-    let latest = HistoryQuery {
-        limit: 1,
-        ..HistoryQuery::new(thread_id)
-    };
-    if store.history(latest).wait()?.is_empty() {
-        return Err(Failure::no_thread(thread_id));
-    }
-    Ok(())
-}
-
 pub fn run(server: &Server, args: args::History) -> Outcome {
     let store = server.reader()?;
-    require_thread(&store, &args.thread)?;
+    lookup::require_thread(&store, &args.thread)?;
+    let before = lookup::checkpoint(&store, &args.thread, args.before.as_deref())?;
     let query = HistoryQuery {
         metadata: args.metadata,
         ..HistoryQuery::new(args.thread)
     };
-    listing::print(&History { store, query }, args.before, &args.page)
+    listing::print(&History { store, query }, before, &args.page)
 }

@@ -1,17 +1,23 @@
 //! The `neograph-pg` command. It parses, calls [`neograph_pg::Store`], and prints.
 
 mod args;
+mod diff;
 mod failure;
+mod findings;
 mod history;
+mod key_file;
 mod listing;
+mod lookup;
 mod output;
 mod progress;
+mod removal;
 mod retention;
 mod server;
 mod show;
 mod status;
 mod text;
 mod threads;
+mod transfer;
 mod upkeep;
 
 use std::process::ExitCode;
@@ -36,8 +42,12 @@ fn run(Cli { server, command }: Cli) -> Outcome {
         Command::Threads(args) => threads::run(&server, args),
         Command::History(args) => history::run(&server, args),
         Command::Show(args) => show::run(&server, args),
+        Command::Diff(args) => diff::run(&server, args),
         Command::Prune(args) => retention::prune(&server, args),
         Command::Expire(args) => retention::expire(&server, args),
+        Command::Delete(args) => retention::delete(&server, args),
+        Command::Export(args) => transfer::export(&server, args),
+        Command::Import(args) => transfer::import(&server, args),
         Command::Verify(format) => upkeep::verify(&server, format),
         Command::Convert(args) => upkeep::convert(&server, args),
         Command::Migrate(args) => upkeep::migrate(&server, args),

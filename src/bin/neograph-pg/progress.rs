@@ -37,10 +37,9 @@ impl Progress {
         self
     }
 
-    /// A callback that adds checkpoints to the bar.
-    pub fn counter(&self) -> impl Fn(u64) + Send + 'static {
-        let bar = self.0.clone();
-        move |done| bar.inc(done)
+    /// Adds checkpoints to the bar.
+    pub fn add(&self, done: u64) {
+        self.0.inc(done);
     }
 
     /// Takes the bar off the screen while `print` runs.

@@ -1,11 +1,14 @@
-//! Which server to use, and the two ways to open it.
+//! Which server and keys to use, and the two ways to open it.
 
+use std::cell::OnceCell;
+use std::path::PathBuf;
 use std::time::Duration;
 
 use clap::Args;
-use neograph_pg::{Access, Options, Store, ThreadQuery};
+use neograph_pg::{Access, Key, Options, Storage, Store, ThreadQuery};
 
-use crate::failure::Outcome;
+use crate::failure::{Exit, Outcome};
+use crate::key_file;
 
 #[derive(Args)]
 #[command(next_help_heading = "Connection")]
@@ -17,17 +20,46 @@ pub struct Server {
     #[arg(long, global = true, value_name = "DURATION", default_value = "60s")]
     #[arg(value_parser = crate::args::duration)]
     timeout: Duration,
+    /// A file with one key in hex on each line. The first encrypts, and any decrypts
+    #[arg(long, global = true, value_name = "FILE")]
+    key_file: Option<PathBuf>,
+    /// With keys, also read rows that are not encrypted
+    #[arg(long, global = true)]
+    pub accept_plain: bool,
+    /// Read once, because the file may be a pipe.
+    #[arg(skip)]
+    keys: OnceCell<Vec<Key>>,
 }
 
 impl Server {
     /// A store that never migrates or writes.
     pub fn reader(&self) -> Outcome<Store> {
-        self.open(Access::ReadOnly)
+        self.open(Access::ReadOnly, Storage::default())
     }
 
     /// A store that has created or upgraded the tables.
     pub fn writer(&self) -> Outcome<Store> {
-        self.open(Access::ReadWrite)
+        self.writer_in(Storage::default())
+    }
+
+    /// Such a store that saves in `storage`, unless it has keys.
+    pub fn writer_in(&self, storage: Storage) -> Outcome<Store> {
+        self.open(Access::ReadWrite, storage)
+    }
+
+    pub fn keys(&self) -> Outcome<&[Key]> {
+        if let (None, Some(path)) = (self.keys.get(), &self.key_file) {
+            let _ = self.keys.set(key_file::read(path)?);
+        }
+        Ok(self.keys.get_or_init(Vec::new))
+    }
+
+    /// Fails if `storage` needs a key and there is none.
+    pub fn require_key_for(&self, storage: Storage) -> Outcome {
+        if storage == Storage::Encrypted && self.keys()?.is_empty() {
+            return Err(Exit::Key.because("encrypting needs a key; give one with --key-file"));
+        }
+        Ok(())
     }
 
     /// A reader of tables that are known to exist, so that a writer opened next does not create
@@ -42,10 +74,13 @@ impl Server {
         Ok(store)
     }
 
-    fn open(&self, access: Access) -> Outcome<Store> {
+    fn open(&self, access: Access, storage: Storage) -> Outcome<Store> {
         let options = Options {
             pool_size: 1,
             access,
+            storage,
+            keys: self.keys()?.to_vec(),
+            accept_plain: self.accept_plain,
             timeout: self.timeout,
             ..Options::default()
         };

@@ -2,12 +2,12 @@
 
 use crate::args::Show;
 use crate::failure::{Exit, Failure, Outcome};
-use crate::output;
 use crate::server::Server;
+use crate::{lookup, output};
 
 pub fn run(server: &Server, args: Show) -> Outcome {
     let (store, thread_id) = (server.reader()?, &args.thread);
-    let checkpoint = match &args.checkpoint {
+    let checkpoint = match &lookup::checkpoint(&store, thread_id, args.checkpoint.as_deref())? {
         Some(id) => {
             let found = store.load_in_thread(thread_id, id).wait()?;
             found.ok_or_else(|| Failure::no_checkpoint(thread_id, id))?

@@ -1,7 +1,7 @@
 //! `neograph-pg status`.
 
 use indicatif::{HumanBytes, HumanCount};
-use neograph_pg::{FORMAT_VERSION, Status};
+use neograph_pg::{FORMAT_VERSION, Key, Status};
 
 use crate::args::Format;
 use crate::failure::Outcome;
@@ -14,13 +14,34 @@ pub fn run(server: &Server, format: Format) -> Outcome {
     if format.json {
         return output::json(&status);
     }
-    for (label, value) in facts(&status) {
+    for (label, value) in facts(&status)
+        .into_iter()
+        .chain(keys(&status, server.keys()?))
+    {
         output::line(format!("{label:<16}{}", text::inert(&value)))?;
     }
     if !status.largest_threads.is_empty() {
         output::line("\nLargest threads")?;
     }
     Table::new(threads::COLUMNS).print(status.largest_threads.iter().map(threads::cells))
+}
+
+/// The keys that rows need, and then those that were given and that none needs.
+fn keys(status: &Status, given: &[Key]) -> Vec<(&'static str, String)> {
+    let given = Vec::from_iter(given.iter().map(Key::id));
+    let place = |id: &String| match given.iter().position(|it| it == id) {
+        Some(index) => format!(" (key {} of the file)", index + 1),
+        None if given.is_empty() => String::new(),
+        None => " (not in the file)".to_owned(),
+    };
+    let used = status.keys.iter().map(|key| (&key.id, key.rows));
+    let unused = (given.iter()).filter(|id| status.keys.iter().all(|key| key.id != **id));
+    let all = used.chain(unused.map(|id| (id, 0)));
+    all.map(|(id, rows)| {
+        let rows = text::counted(rows, "row");
+        ("Key", format!("{id} encrypts {rows}{}", place(id)))
+    })
+    .collect()
 }
 
 fn facts(status: &Status) -> [(&'static str, String); 9] {
@@ -34,11 +55,15 @@ fn facts(status: &Status) -> [(&'static str, String); 9] {
         ),
     };
     let table = |rows, bytes| format!("{} in {}", HumanCount(rows), HumanBytes(bytes));
-    let storage = format!(
+    let (compact, encrypted) = (status.compact_checkpoints, status.encrypted_checkpoints);
+    let mut storage = format!(
         "{} compatible, {} compact",
-        HumanCount(status.checkpoints - status.compact_checkpoints),
-        HumanCount(status.compact_checkpoints)
+        HumanCount(status.checkpoints - compact - encrypted),
+        HumanCount(compact)
     );
+    if encrypted > 0 {
+        storage += &format!(", {} encrypted", HumanCount(encrypted));
+    }
     let checkpoints = table(status.checkpoints, status.checkpoint_bytes);
     [
         (

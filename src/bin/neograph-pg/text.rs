@@ -8,6 +8,9 @@ use indicatif::HumanCount;
 /// The first instant of the year 10000, in Unix milliseconds.
 const END_OF_DATES: u64 = 253_402_300_800_000;
 
+/// How many names of a long list are shown.
+pub const SHOWN: usize = 4;
+
 /// C0, DEL and C1; then the line separators and the marks that reorder text.
 fn steers_terminal(c: char) -> bool {
     c.is_control()
@@ -60,16 +63,23 @@ pub fn time(millis: i64) -> String {
 
 /// `1 thread`, `2,000 threads`.
 pub fn counted(count: u64, noun: &str) -> String {
-    let plural = if count == 1 { "" } else { "s" };
-    format!("{} {noun}{plural}", HumanCount(count))
+    match (count, noun) {
+        (1, _) => format!("1 {noun}"),
+        (_, "family") => format!("{} families", HumanCount(count)),
+        _ => format!("{} {noun}s", HumanCount(count)),
+    }
 }
 
 /// The first few names, and how many more there are.
 pub fn some_of(names: &[String]) -> String {
-    const SHOWN: usize = 4;
-    match names.len() {
-        0 => "-".to_owned(),
-        1..=SHOWN => names.join(", "),
-        all => format!("{} +{} more", names[..SHOWN].join(", "), all - SHOWN),
+    first_of(&names[..names.len().min(SHOWN)], names.len())
+}
+
+/// The same, given only the first of `all` names.
+pub fn first_of(names: &[String], all: usize) -> String {
+    match all.saturating_sub(names.len()) {
+        _ if all == 0 => "-".to_owned(),
+        0 => names.join(", "),
+        more => format!("{} +{more} more", names.join(", ")),
     }
 }

@@ -8,7 +8,7 @@ use crate::failure::Outcome;
 use crate::listing::Column::{self, Left, Right};
 use crate::listing::{self, Listing};
 use crate::server::Server;
-use crate::{args, text};
+use crate::{args, lookup, text};
 
 pub const COLUMNS: &[Column] = &[
     Left("THREAD"),
@@ -16,26 +16,28 @@ pub const COLUMNS: &[Column] = &[
     Right("SIZE"),
     Left("LAST ACTIVITY (UTC)"),
     Left("STATE"),
+    Left("NOTES"),
 ];
 
 pub fn cells(thread: &ThreadInfo) -> Vec<String> {
+    let claimed = thread.claimed.then(|| "claimed".to_owned());
+    let subgraphs = (thread.subgraphs > 0).then(|| text::counted(thread.subgraphs, "subgraph"));
     vec![
         thread.thread_id.clone(),
         HumanCount(thread.checkpoints).to_string(),
         HumanBytes(thread.bytes).to_string(),
         text::time(thread.last_activity),
-        if thread.interrupted {
-            "interrupted"
-        } else {
-            ""
-        }
-        .to_owned(),
+        match &thread.waiting_at {
+            Some(node) => format!("waiting at {node}"),
+            None => thread.state.as_str().to_owned(),
+        },
+        Vec::from_iter(claimed.into_iter().chain(subgraphs)).join("; "),
     ]
 }
 
 struct Threads {
     store: Store,
-    prefix: String,
+    query: ThreadQuery,
 }
 
 impl Listing for Threads {
@@ -45,12 +47,10 @@ impl Listing for Threads {
     const CURSOR: &str = "--after";
 
     fn fetch(&self, after: Option<String>, limit: usize) -> Outcome<Vec<ThreadInfo>> {
-        let prefix = self.prefix.clone();
         let query = ThreadQuery {
-            prefix,
             after,
             limit,
-            ..ThreadQuery::default()
+            ..self.query.clone()
         };
         Ok(self.store.threads(query).wait()?)
     }
@@ -69,9 +69,14 @@ impl Listing for Threads {
 }
 
 pub fn run(server: &Server, args: args::Threads) -> Outcome {
-    let threads = Threads {
-        store: server.reader()?,
+    let store = server.reader()?;
+    lookup::require_families(&store, args.family.as_slice())?;
+    let query = ThreadQuery {
         prefix: args.prefix.unwrap_or_default(),
+        families: !args.flat && args.family.is_none(),
+        state: args.state,
+        family_of: args.family,
+        ..ThreadQuery::default()
     };
-    listing::print(&threads, args.after, &args.page)
+    listing::print(&Threads { store, query }, args.after, &args.page)
 }

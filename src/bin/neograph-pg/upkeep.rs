@@ -1,121 +1,124 @@
 //! `neograph-pg verify`, `convert` and `migrate`.
 
-use std::sync::mpsc;
+use neograph_pg::{Call, Damage, Storage, Store, migration_sql};
+use serde::Serialize;
 
-use neograph_pg::{Damage, Storage, Verified, migration_sql};
-
-use crate::args::{Convert, Format, Migrate, Target};
+use crate::args::{Convert, Format, Migrate};
 use crate::failure::{Exit, Failure, Outcome};
-use crate::output::{self, JsonArray};
+use crate::findings::{self, JsonReport};
+use crate::output;
 use crate::progress::Progress;
 use crate::server::Server;
 use crate::text::{self, counted};
 
-enum Event {
-    Found(Vec<Damage>),
-    Ended(neograph_pg::Result<Verified>),
+type Report = Box<dyn FnMut(u64, Vec<Damage>) + Send>;
+
+/// Runs a call that names checkpoints as it goes, and prints those and then its `summary`. In JSON
+/// they are the member `list`. Returns how many it named, and whether all went well.
+///
+/// Nothing is written before the first is named or the call ends, so a closed pipe cannot hide the
+/// verdict.
+fn name_each<T: Serialize + Send + 'static>(
+    call: impl FnOnce(Report) -> Call<T>,
+    progress: Progress,
+    list: Option<&'static str>,
+    summary: impl FnOnce(&T) -> String,
+) -> (u64, Outcome) {
+    let (mut named, mut json) = (0, list.map(JsonReport::new));
+    let ended = findings::follow(
+        |send| call(Box::new(move |done, damage| send((done, damage)))),
+        |(done, damage): (u64, Vec<Damage>)| {
+            progress.add(done);
+            named += damage.len() as u64;
+            match &mut json {
+                _ if damage.is_empty() => Ok(()),
+                Some(json) => progress.suspend(|| json.extend(&damage)),
+                None => progress.suspend(|| {
+                    (damage.iter()).try_for_each(|it| output::line(text::inert(&it.problem)))
+                }),
+            }
+        },
+    );
+    drop(progress);
+    let printed = ended.and_then(|totals| match json {
+        Some(json) => json.end(&totals),
+        None => output::line(summary(&totals)),
+    });
+    (named, printed)
 }
 
 pub fn verify(server: &Server, format: Format) -> Outcome {
     let store = server.checked_reader()?;
     let progress = Progress::new("Verifying");
     let progress = progress.out_of(|| Some(store.status().wait().ok()?.checkpoints));
-    // Bounded, so that a slow reader of the output slows the work and nothing piles up.
-    let (sender, events) = mpsc::sync_channel(1);
-    let (found, count) = (sender.clone(), progress.counter());
-    let call = store.verify(move |checked, damage| {
-        count(checked);
-        if !damage.is_empty() {
-            let _ = found.send(Event::Found(damage));
-        }
-    });
-    call.start(move |result| drop(sender.send(Event::Ended(result))));
-
-    let mut damaged = 0;
-    let printed = print_findings(events, progress, format, &mut damaged);
+    let list = format.json.then_some("damage");
+    let (damaged, printed) = name_each(
+        |report| store.verify(report),
+        progress,
+        list,
+        |totals| {
+            let checked = counted(totals.checkpoints, "checkpoint");
+            format!("Checked {checked}: {} damaged.", totals.damaged)
+        },
+    );
+    let found = format!("found {}", counted(damaged, "fault"));
     match printed {
-        Ok(()) if damaged > 0 => {
-            Err(Exit::Damaged.because(format!("found {}", counted(damaged, "damaged checkpoint"))))
-        }
+        Ok(()) if damaged > 0 => Err(match unreadable(server, &store)? {
+            Some(why) => Exit::Key.because(format!("{found}, which may not be damage: {why}")),
+            None => Exit::Damaged.because(found),
+        }),
         Err(Failure::ClosedPipe) if damaged > 0 => Err(Failure::Silent(Exit::Damaged)),
         _ => printed,
     }
 }
 
-/// Writes nothing before the first damage or the end, so a closed pipe cannot hide the verdict.
-fn print_findings(
-    events: mpsc::Receiver<Event>,
-    progress: Progress,
-    format: Format,
-    damaged: &mut u64,
-) -> Outcome {
-    const OPENING: &str = r#"{"damage":"#;
-    let mut array = JsonArray::default();
-    let verified = loop {
-        let damage = match events.recv().expect("a call always ends with its callback") {
-            Event::Found(damage) => damage,
-            Event::Ended(result) => break result?,
-        };
-        let is_first = *damaged == 0;
-        *damaged += damage.len() as u64;
-        progress.suspend(|| {
-            if !format.json {
-                let mut problems = damage.iter().map(|damage| text::inert(&damage.problem));
-                return problems.try_for_each(output::line);
-            }
-            output::write(if is_first { OPENING } else { "" })?;
-            array.extend(&damage)
-        })?;
-    };
-    drop(progress);
-    let Verified {
-        checkpoints,
-        damaged,
-    } = verified;
-    if !format.json {
-        let checked = counted(checkpoints, "checkpoint");
-        return output::line(format!("Checked {checked}: {damaged} damaged."));
+/// Why the keys that were given do not open every row.
+fn unreadable(server: &Server, store: &Store) -> Outcome<Option<String>> {
+    let given = server.keys()?;
+    if given.is_empty() {
+        return Ok(None);
     }
-    output::write(if damaged == 0 { OPENING } else { "" })?;
-    array.end()?;
-    output::line(format!(
-        r#","checkpoints":{checkpoints},"damaged":{damaged}}}"#
-    ))
+    let status = store.status().wait()?;
+    let mut needed = status.keys.iter().map(|key| &key.id);
+    if let Some(id) = needed.find(|id| given.iter().all(|key| key.id() != **id)) {
+        return Ok(Some(format!(
+            "the key whose id is {id} is not in --key-file"
+        )));
+    }
+    let refuses_some = !server.accept_plain && status.encrypted_checkpoints < status.checkpoints;
+    Ok(refuses_some.then(|| "some rows are not encrypted; --accept-plain reads those".to_owned()))
 }
 
 pub fn convert(server: &Server, args: Convert) -> Outcome {
-    let (to, name) = match args.to {
-        Target::Compact => (Storage::Compact, "compact"),
-        Target::Compatible => (Storage::Compatible, "compatible"),
-    };
+    let (to, name) = args.to.storage();
+    server.require_key_for(to)?;
     server.checked_reader()?;
     let progress = Progress::new("Converting");
     let store = server.writer()?;
     let progress = progress.out_of(|| {
         let status = store.status().wait().ok()?;
-        Some(match to {
-            Storage::Compact | Storage::Encrypted => {
-                status.checkpoints - status.compact_checkpoints
-            }
-            Storage::Compatible => status.compact_checkpoints,
-        })
+        let (compact, encrypted) = (status.compact_checkpoints, status.encrypted_checkpoints);
+        match to {
+            Storage::Compatible => Some(compact + encrypted),
+            Storage::Compact => Some(status.checkpoints - compact),
+            // How many are under an older key is not known.
+            Storage::Encrypted => (encrypted == 0).then_some(status.checkpoints),
+        }
     });
-    let converted = store.convert(to, progress.counter()).wait()?;
-    drop(progress);
-    let printed = if args.format.json {
-        output::json(&converted)
-    } else {
-        let done = counted(converted.checkpoints, "checkpoint");
-        output::line(format!("Converted {done} to {name} storage."))
-    };
-    if converted.skipped > 0 {
-        return Err(Exit::Failed.because(format!(
-            "left {} unconverted: damaged (`neograph-pg verify` names those), past a limit, or \
-             holding state that only NeoGraph 0.16 can write",
-            counted(converted.skipped, "checkpoint")
-        )));
+    let list = args.format.json.then_some("unconverted");
+    let call = |report| store.convert_each(to, report);
+    let (skipped, printed) = name_each(call, progress, list, |totals| {
+        let done = counted(totals.checkpoints, "checkpoint");
+        format!("Converted {done} to {name} storage.")
+    });
+    match printed {
+        Ok(()) if skipped > 0 => Err(Exit::Failed.because(format!(
+            "left {} unconverted: damaged, or past a limit",
+            counted(skipped, "row")
+        ))),
+        Err(Failure::ClosedPipe) if skipped > 0 => Err(Failure::Silent(Exit::Failed)),
+        _ => printed,
     }
-    printed
 }
 
 pub fn migrate(server: &Server, args: Migrate) -> Outcome {

@@ -1,0 +1,48 @@
+//! The threads and checkpoints that arguments name. A mistyped id must not pass for an empty thread.
+
+use neograph_pg::{HistoryQuery, Store, ThreadQuery};
+
+use crate::failure::{Failure, Outcome};
+
+/// Fails unless the thread has a checkpoint.
+pub fn require_thread(store: &Store, thread_id: &str) -> Outcome {
+    let latest = HistoryQuery {
+        limit: 1,
+        ..HistoryQuery::new(thread_id)
+    };
+    if store.history(latest).wait()?.is_empty() {
+        return Err(Failure::no_thread(thread_id));
+    }
+    Ok(())
+}
+
+/// Those of the threads whose families have no rows at all.
+pub fn missing_families(store: &Store, thread_ids: &[String]) -> Outcome<Vec<String>> {
+    let mut missing = Vec::new();
+    for thread_id in thread_ids {
+        let any = ThreadQuery {
+            family_of: Some(thread_id.clone()),
+            limit: 1,
+            ..ThreadQuery::default()
+        };
+        if store.threads(any).wait()?.is_empty() {
+            missing.push(thread_id.clone());
+        }
+    }
+    Ok(missing)
+}
+
+pub fn require_families(store: &Store, thread_ids: &[String]) -> Outcome {
+    Failure::no_threads(&missing_families(store, thread_ids)?)
+}
+
+/// The whole id of the checkpoint that was named, if one was.
+pub fn checkpoint(store: &Store, thread_id: &str, prefix: Option<&str>) -> Outcome<Option<String>> {
+    let Some(prefix) = prefix else {
+        return Ok(None);
+    };
+    match store.find_checkpoint(thread_id, prefix).wait()? {
+        None => Err(Failure::no_checkpoint(thread_id, prefix)),
+        found => Ok(found),
+    }
+}
