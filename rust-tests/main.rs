@@ -6,5 +6,6 @@ mod connect;
 mod faults;
 mod maintenance;
 mod migration;
+mod runs;
 mod storage;
 mod support;

@@ -7,7 +7,7 @@ use super::{Cli, Ran, checkpoints, each};
 use crate::maintenance::{age, step};
 use crate::support::cluster::{Cluster, pg_program};
 use crate::support::database::Database;
-use crate::support::records::{chat, latest, list, save_all};
+use crate::support::records::{chat, latest, list, pending_write, save_all};
 
 #[test]
 fn prune_deletes_only_when_told_to() {
@@ -15,7 +15,12 @@ fn prune_deletes_only_when_told_to() {
     save_all(&database.store(), chat("t", 5, 10).chain(chat("u", 3, 10)));
     let cli = Cli::on(&database);
     let plan = "Would delete 4 checkpoints from 2 threads, keeping the last 2 of each.\n";
-    assert_eq!(cli.out("prune --keep-last 2 --dry-run"), plan);
+    let names =
+        "THREAD  CHECKPOINTS TO GO  NOTES\nt                       3\nu                       1\n";
+    assert_eq!(
+        cli.out("prune --keep-last 2 --dry-run"),
+        [names, plan].concat()
+    );
 
     // A "yes" that is piped in is not a person's.
     let mut answer = tempfile::tempfile().unwrap();
@@ -83,7 +88,7 @@ fn damage_is_named_and_decides_the_exit_code() {
     let problem =
         r#"checkpoint "t-1" of thread "t": channel "messages": the row of version 3 is missing"#;
     let ran = cli.run("verify");
-    ran.assert_fails(3, "2 damaged checkpoints");
+    ran.assert_fails(3, "found 2 faults");
     assert_eq!(ran.out.lines().next(), Some(problem));
     let ran = cli.run("verify --json");
     let report: serde_json::Value = serde_json::from_str(&ran.out).unwrap();
@@ -92,8 +97,19 @@ fn damage_is_named_and_decides_the_exit_code() {
         (3, vec!["t-1", "u-1"])
     );
     cli.run("show t").assert_fails(3, problem);
-    cli.run("convert --to compact")
-        .assert_fails(1, "left 2 checkpoints unconverted");
+    let ran = cli.run("convert --to compact");
+    ran.assert_fails(1, "left 2 rows unconverted");
+    assert_eq!(ran.out.lines().next(), Some(problem));
+
+    let store = database.store();
+    let put = store.put_writes("v", "", pending_write("task", "1"));
+    put.wait().unwrap();
+    let paused = step("w", "b", "lost", Phase::NodeInterrupt);
+    save_all(&store, [paused]);
+    database.execute("UPDATE neograph_checkpoint_writes SET ngpg_writes = '[]'");
+    let ran = cli.run("verify");
+    ran.assert_fails(3, "found 4 faults");
+    assert!(ran.out.contains("pending write of task") && ran.out.contains("cannot resume"));
 }
 
 #[test]
@@ -109,7 +125,7 @@ fn convert_goes_both_ways() {
     assert_eq!(cli.json("status")["compact_checkpoints"], 4);
     assert_eq!(
         cli.json("convert --to compatible"),
-        json!({"checkpoints": 4, "skipped": 0})
+        json!({"checkpoints": 4, "skipped": 0, "unconverted": []})
     );
     assert_eq!(cli.json("status")["compact_checkpoints"], 0);
     assert_eq!(list(&store, "t"), saved);
@@ -124,6 +140,10 @@ fn only_migrate_creates_tables() {
         "threads",
         "history t",
         "show t",
+        "diff t",
+        "export t",
+        "import",
+        "delete t --yes",
         "verify",
         "prune --keep-last 1 --yes",
         "expire --idle 1d --yes",
@@ -136,7 +156,7 @@ fn only_migrate_creates_tables() {
         0
     );
     for _ in 0..2 {
-        assert!(cli.out("migrate").ends_with("is ready, in format 1.\n"));
+        assert!(cli.out("migrate").ends_with("is ready, in format 2.\n"));
     }
     assert_eq!(cli.out("verify"), "Checked 0 checkpoints: 0 damaged.\n");
 }

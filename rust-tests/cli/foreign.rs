@@ -20,9 +20,17 @@ fn assert_readable(cli: &Cli) {
     assert_eq!(cli.out("show t1 --channel n"), "3\n");
     assert_eq!(cli.out("show t1 --checkpoint t1-2 --channel n"), "2\n");
     assert_eq!(cli.out("verify"), "Checked 6 checkpoints: 0 damaged.\n");
-    let plan = |checkpoints| json!({"deleted": false, "threads": 2, "checkpoints": checkpoints});
-    assert_eq!(cli.json("prune --keep-last 1 --dry-run"), plan(4));
-    assert_eq!(cli.json("expire --idle 1d --dry-run"), plan(6));
+    assert_eq!(cli.json("threads --state finished")[1]["thread_id"], "t1");
+    assert!(cli.out("diff t1 t1-1").ends_with("~ n: 1 -> 3\n"));
+    assert_eq!(cli.out("export t0 t1").lines().count(), 10);
+    let plan = |each: u64| {
+        let fate = |id| json!({"thread_id": id, "checkpoints": each, "spared": null});
+        let fates = ["t0", "t1"].map(fate);
+        json!({"deleted": false, "threads": 2, "checkpoints": 2 * each, "fates": fates})
+    };
+    assert_eq!(cli.json("prune --keep-last 1 --dry-run"), plan(2));
+    assert_eq!(cli.json("expire --idle 1d --dry-run"), plan(3));
+    assert_eq!(cli.json("delete --prefix t --dry-run"), plan(3));
     cli.run("prune --keep-last 1")
         .assert_fails(7, "nothing was deleted");
     cli.run("expire --idle 1d")
@@ -45,7 +53,7 @@ fn each_releases_tables_are_read_without_migrating_and_migrated_to_delete() {
         );
 
         assert_eq!(cli.json("prune --keep-last 1 --yes")["checkpoints"], 4);
-        assert_eq!(cli.json("status")["format"], 1);
+        assert_eq!(cli.json("status")["format"], 2);
         assert_eq!(cli.out("show t1 --channel n"), "3\n");
         assert_eq!(cli.json("expire --idle 1d --yes")["threads"], 2);
     }
@@ -61,10 +69,9 @@ fn a_standby_is_read_and_refuses_changes() {
         .flat_map(|id| (1..=3).map(move |n| (id, n)))
     {
         let id = format!("{thread_id}-{n}");
-        save_all(
-            &store,
-            [checkpoint(thread_id, &id, &[("n", n, &n.to_string())])],
-        );
+        let mut saved = checkpoint(thread_id, &id, &[("n", n, &n.to_string())]);
+        saved.next_nodes.clear();
+        save_all(&store, [saved]);
     }
     let age = "UPDATE neograph_checkpoints SET ngpg_saved_at = now() - interval '2 days'";
     primary.client().batch_execute(age).unwrap();
@@ -76,6 +83,7 @@ fn a_standby_is_read_and_refuses_changes() {
     for command in [
         "prune --keep-last 1 --yes",
         "expire --idle 1d --yes",
+        "delete t0 --yes",
         "convert --to compact",
     ] {
         cli.run(command).assert_fails(1, "read-only");

@@ -19,7 +19,7 @@ fn status_names_the_server_the_format_and_the_largest_threads() {
         "{status}"
     );
     assert_eq!(lines[2], format!("Database        {}", database.name()));
-    assert_eq!(lines[4..6], ["Format          1", "Threads         2"]);
+    assert_eq!(lines[4..6], ["Format          2", "Threads         2"]);
     assert!(lines[6].ends_with("(1 compatible, 3 compact)"), "{status}");
     assert!(
         lines[12].starts_with("large ") && lines[13].starts_with("small "),
@@ -51,15 +51,15 @@ fn threads_line_up_whatever_the_width_of_their_characters() {
     let mut rows: Vec<_> = table.lines().collect();
     assert_eq!(
         rows.remove(0),
-        "THREAD    CHECKPOINTS   SIZE  LAST ACTIVITY (UTC)  STATE"
+        "THREAD    CHECKPOINTS   SIZE  LAST ACTIVITY (UTC)  STATE            NOTES"
     );
     rows.sort_unstable();
     assert_eq!(
         rows,
         [
-            row("ascii-id", "  interrupted"),
-            row("e\u{301}       ", ""),
-            row("注文😀  ", "")
+            row("ascii-id", "  waiting at node"),
+            row("e\u{301}       ", "  unfinished"),
+            row("注文😀  ", "  unfinished")
         ]
     );
 }
@@ -191,6 +191,9 @@ fn what_does_not_exist_is_named() {
     save_all(&database.store(), chat("t", 1, 10).chain(chat("u", 1, 10)));
     for (command, message) in [
         ("show x", r#"thread "x" has no checkpoints"#),
+        ("diff x", r#"thread "x" has no checkpoints"#),
+        ("export t x", r#"thread "x" has no checkpoints"#),
+        ("threads --family x", r#"thread "x" has no checkpoints"#),
         ("history x", r#"thread "x" has no checkpoints"#),
         (
             "prune --keep-last 1 --thread x --yes",

@@ -2,7 +2,10 @@
 
 mod changing;
 mod foreign;
+mod keys;
 mod looking;
+mod moving;
+mod runs;
 mod terminal;
 mod usage;
 
@@ -85,6 +88,12 @@ impl Ran {
 fn each<'a>(array: &'a serde_json::Value, member: &str) -> Vec<&'a str> {
     let items = array.as_array().unwrap().iter();
     items.map(|item| item[member].as_str().unwrap()).collect()
+}
+
+fn file(text: &str) -> tempfile::TempPath {
+    let path = tempfile::NamedTempFile::new().unwrap().into_temp_path();
+    std::fs::write(&path, text).unwrap();
+    path
 }
 
 fn checkpoints(database: &Database) -> i64 {

@@ -96,7 +96,14 @@ fn stored_text_never_steers_the_terminal() {
         );
         shown
     };
-    for command in ["status", "threads", "history NAME", "history NAME -n 1"] {
+    for command in [
+        "status",
+        "threads",
+        "history NAME",
+        "history NAME -n 1",
+        "diff NAME",
+        "delete NAME --dry-run",
+    ] {
         assert!(
             inert(command, 0).contains(r"\u{1b}]0;x\u{7}\r"),
             "{command}"
@@ -108,6 +115,8 @@ fn stored_text_never_steers_the_terminal() {
         parse(&inert("show NAME", 0)),
         parse(saved[0].channel_values.as_str())
     );
+    inert("export NAME", 0);
+    inert("import", 2);
     inert("show NAME --channel NAME3", 4);
     inert("convert --to NAME", 2);
     inert("verify --NAME", 2);
@@ -116,13 +125,13 @@ fn stored_text_never_steers_the_terminal() {
     for command in ["show NAME", "verify", "verify --json"] {
         inert(command, 3);
     }
-    // The server quotes this one back.
+    // The error quotes this one back.
     let mut client = database.client();
     let map =
         "UPDATE neograph_checkpoints SET channel_versions = jsonb_build_object('a', $1::text)";
     client.execute(map, &[&name]).unwrap();
     inert("verify", 3);
-    inert("show NAME", 1);
+    inert("show NAME", 3);
 }
 
 #[test]
@@ -142,6 +151,9 @@ fn a_closed_pipe_is_quiet_and_hides_no_failure() {
         "threads --json",
         "history t",
         "show t",
+        "diff t",
+        "export t",
+        "delete t --dry-run",
         "verify",
         "migrate --print",
         "completions bash",

@@ -6,13 +6,17 @@ use crate::support::cluster::Cluster;
 use crate::support::database::Database;
 use crate::support::records::{chat, save_all};
 
-const COMMANDS: [&str; 10] = [
+const COMMANDS: [&str; 14] = [
     "status",
     "threads",
     "history",
     "show",
+    "diff",
     "prune",
     "expire",
+    "delete",
+    "export",
+    "import",
     "verify",
     "convert",
     "migrate",
@@ -54,6 +58,11 @@ fn bad_arguments_are_explained() {
         ("history t --metadata user=ada", "not JSON"),
         ("convert --to small", "compact, compatible"),
         ("status --timeout 9y", "at most a year"),
+        ("delete --yes", "THREAD"),
+        ("delete --prefix= --yes", "a value is required"),
+        ("expire --idle 1d --prefix= --yes", "a value is required"),
+        ("export t --prefix t", "cannot be used with"),
+        ("threads --state paused", "waiting, unfinished, finished"),
         ("stats", "'status'"),
         ("threads --prefx a", "'--prefix'"),
     ] {
