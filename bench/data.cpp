@@ -3,6 +3,7 @@
 #include <cctype>
 #include <cmath>
 #include <sstream>
+#include <utility>
 #include <vector>
 
 namespace bench {
@@ -61,6 +62,20 @@ Shape message_list(int length, std::function<void(Thread&, json messages)> chang
     };
 }
 
+/// A chat that is kept to `length` by dropping the message at `place(step)`.
+Shape bounded_chat(int history, int length, std::function<std::size_t(std::size_t step)> place) {
+    return message_list(history, [=](Thread& thread, json messages) {
+        messages.push_back(thread.prose().message(thread.step()));
+        if (std::cmp_less_equal(messages.size(), length)) return;
+        const std::size_t dropped = place(thread.step());
+        json kept = json::array();
+        for (std::size_t i = 0; i < messages.size(); ++i) {
+            if (i != dropped) kept.push_back(messages[i]);
+        }
+        messages = kept;
+    });
+}
+
 }  // namespace
 
 Prose::Prose(const std::string& seed) {
@@ -85,12 +100,16 @@ std::string Prose::text(std::size_t bytes) {
         text += random_() % 5 == 0 ? ".\n\n" : ". ";
     }
     text.resize(bytes);
+    bytes_made_ += bytes;
     return text;
 }
 
 json Prose::message(std::int64_t turn) {
     // The keys are in JSONB's order, so that the original store returns the same text.
-    return json{{"role", turn % 2 == 0 ? "user" : "assistant"}, {"content", text(1470)}};
+    json message{{"role", turn % 2 == 0 ? "user" : "assistant"}, {"content", ""}};
+    bytes_made_ += message.dump().size();
+    message["content"] = json(text(1470));
+    return message;
 }
 
 Shape rotating(int channels, std::size_t bytes, int changing) {
@@ -108,13 +127,43 @@ Shape chat(int history) {
     });
 }
 
-Shape sliding_window(int length) {
-    return message_list(length, [](Thread& thread, json messages) {
-        json kept = json::array();
-        for (std::size_t i = 1; i < messages.size(); ++i) kept.push_back(messages[i]);
-        kept.push_back(thread.prose().message(thread.step()));
-        messages = kept;
+Shape sliding_window(int length, int history) {
+    return bounded_chat(history, length, [](std::size_t) { return 0; });
+}
+
+Shape thinned_list(int length) {
+    return bounded_chat(1, length, [=](std::size_t step) {
+        return length / 4 + (step * golden_ratio >> 32) % (length / 2);
     });
+}
+
+Shape nested_chat() {
+    return [](Thread& thread) {
+        if (thread.step() == 0) {
+            // The keys are in JSONB's order, as a message's are.
+            thread.write("session") =
+                json::parse(R"({"turn": 0, "history": [], "language": "en"})");
+        }
+        json session = thread.write("session");
+        session["turn"] = json(thread.step());
+        session["history"].push_back(thread.prose().message(thread.step()));
+    };
+}
+
+Shape edited_files(int files) {
+    return [=](Thread& thread) {
+        // Names of one length are in JSONB's order.
+        const auto name = [](std::int64_t file) { return "file_" + std::to_string(1000 + file); };
+        if (thread.step() == 0) {
+            json all = json::object();
+            for (int i = 0; i < files; ++i) all[name(i)] = json(thread.prose().text(6000));
+            thread.write("files") = all;
+        }
+        json all = thread.write("files");
+        const std::string edited = name((thread.step() * golden_ratio >> 32) % files);
+        auto text = all[edited].get<std::string>();
+        all[edited] = json(text.insert(text.size() / 2, thread.prose().text(400)));
+    };
 }
 
 Shape edited_list(int length) {

@@ -21,9 +21,12 @@ public:
     std::string text(std::size_t bytes);
     /// One chat turn of about 1.5 kB.
     json message(std::int64_t turn);
+    /// The size of all the texts and messages so far, each counted once.
+    std::size_t bytes_made() const { return bytes_made_; }
 
 private:
     std::mt19937_64 random_;
+    std::size_t bytes_made_ = 0;
 };
 
 class Thread;
@@ -35,8 +38,14 @@ using Shape = std::function<void(Thread& thread)>;
 Shape rotating(int channels, std::size_t bytes, int changing = 1);
 /// A list that starts with `history` messages and gains one at each step.
 Shape chat(int history = 1);
-/// A list of `length` messages that gains one and loses its oldest at each step.
-Shape sliding_window(int length);
+/// A chat that loses its oldest message whenever it has more than `length`.
+Shape sliding_window(int length, int history = 1);
+/// A chat that loses a message from its middle half whenever it has more than `length`.
+Shape thinned_list(int length);
+/// A chat that lies between other fields of an object.
+Shape nested_chat();
+/// An object of `files` texts of 6 kB, of which one gains 400 bytes in its middle at each step.
+Shape edited_files(int files);
 /// A list of `length` messages, of which one near the middle is rewritten at each step.
 Shape edited_list(int length);
 

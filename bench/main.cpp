@@ -32,7 +32,6 @@ public:
     void run(const Scenario& scenario, Subject subject, const std::set<std::string>& wanted,
              Metrics& metrics, support::Coprocess* peer) {
         // The checkpoint keeps one trial's dirty pages from being written during the next.
-        sql_.run("DROP SCHEMA public CASCADE; CREATE SCHEMA public");
         sql_.run("CHECKPOINT");
         const std::string& direct = database_.conninfo();
         Trial trial{subject,
@@ -47,7 +46,10 @@ public:
                     wanted,
                     metrics,
                     peer};
+        if (peer) trial.delegate("create_tables", json::object());
         scenario(trial);
+        // Tables left behind would be vacuumed during another store's turn, and add to its WAL.
+        sql_.run("DROP SCHEMA public CASCADE; CREATE SCHEMA public");
     }
 
 private:
@@ -56,49 +58,38 @@ private:
     std::optional<DelayProxy> proxy_;
 };
 
-bool is_peer(Subject subject) {
-    return subject == Subject::LangGraph || subject == Subject::NeoGraph16;
-}
-
 /// For each piece of work, the stores that do it and the metrics wanted of each.
 using Plan = std::map<std::string, std::map<Subject, std::set<std::string>>>;
 
 Plan plan_for(const std::vector<Row>& rows, const Options& options) {
     Plan plan;
     plan["floor"][Subject::Original];
-    const auto add = [&](const Cell& cell) { plan[cell.work][cell.subject].insert(cell.metric); };
+    const auto add = [&](const Cell& cell) {
+        if (is_peer(cell.subject) && options.python.empty()) return;
+        if (options.ours_only && (is_peer(cell.subject) || cell.subject == Subject::Original))
+            return;
+        plan[cell.work][cell.subject].insert(cell.metric);
+    };
     for (const Row& row : rows) {
         add(row.ours);
-        const bool other_store = row.baseline.subject == Subject::Original;
-        if (other_store && options.ours_only) continue;
         add(row.baseline);
-        if (other_store && !options.python.empty() && all_work().at(row.ours.work).peers) {
-            add({row.ours.work, row.ours.metric, Subject::LangGraph});
-            add({row.ours.work, row.ours.metric, Subject::NeoGraph16});
+        if (row.baseline.subject != Subject::Original) continue;
+        const Work& work = all_work().at(row.ours.work);
+        for (Subject peer : peers) {
+            // A DeltaChannel is written only by a running graph, so its times are not a store's.
+            if (peer == Subject::DeltaChannel ? work.deltas && row.in_bytes() : work.peers) {
+                add({row.ours.work, row.ours.metric, peer});
+            }
         }
     }
     return plan;
-}
-
-/// The targets are set for loopback. Elsewhere ours must be no slower, and the rows that the
-/// profile cannot change are left out.
-std::vector<Row> rows_for(const Profile& profile, std::vector<Row> rows) {
-    if (profile.name == "loopback") return rows;
-    std::erase_if(rows, [&](const Row& row) {
-        const std::string& metric = row.ours.metric;
-        const bool reads = metric.starts_with("load") || metric == "list" || metric == "get_writes";
-        return row.target.at_most || row.in_bytes || (reads && profile.added_commit.count() > 0);
-    });
-    for (Row& row : rows) row.target.factor = 1;
-    return rows;
 }
 
 void show_progress(const std::string& text) {
     if (isatty(STDERR_FILENO)) std::cerr << "\r\033[K" << text << std::flush;
 }
 
-json run_profile(const Profile& profile, const Options& options) {
-    const auto rows = rows_for(profile, options.rows);
+json run_profile(const Profile& profile, const std::vector<Row>& rows, const Options& options) {
     std::map<Subject, Venue> venues;
     std::optional<support::Coprocess> python;
     if (!options.python.empty()) python.emplace(std::vector<std::string>{options.python, PEERS_PY});
@@ -155,12 +146,13 @@ void run(const Options& options) {
         "Where calls overlap, the median is elapsed time over calls, and the p99 is one call's.");
     if (!options.python.empty()) {
         report["notes"].push_back(
-            "The figures of LangGraph and NeoGraph 0.16.0 include Python, and are of one round.");
+            "The figures of LangGraph and NeoGraph 0.16.0 include Python, and are of one round. "
+            "DeltaChannel is LangGraph at its smallest, with no snapshots.");
     }
     std::cout << setup << '\n';
     for (const json& note : report["notes"]) std::cout << note.get<std::string>() << std::endl;
-    for (const Profile& profile : options.profiles) {
-        const json summary = run_profile(profile, options);
+    for (const auto& [profile, rows] : options.runs) {
+        const json summary = run_profile(profile, rows, options);
         print(summary);
         report["profiles"].push_back(summary);
     }

@@ -18,8 +18,8 @@ struct Profile {
 
 struct Options {
     std::string server;
-    std::vector<Profile> profiles;
-    std::vector<Row> rows;
+    /// Each profile that has rows to run.
+    std::vector<std::pair<Profile, std::vector<Row>>> runs;
     int rounds = 3;
     bool ours_only = false;
     std::string python;

@@ -33,6 +33,7 @@ class State:
 
 
 class Store(Protocol):
+    def create_tables(self) -> None: ...
     def saving(self, state: State) -> Call: ...
     def putting_writes(self, state: State, task_id: str, value: str) -> Call: ...
     def load_latest(self, state: State) -> Any: ...
@@ -50,6 +51,8 @@ class LangGraph:
             conninfo, autocommit=True, prepare_threshold=0, row_factory=dict_row
         )
         self.saver = PostgresSaver(self.connection)
+
+    def create_tables(self) -> None:
         self.saver.setup()
 
     def __del__(self) -> None:
@@ -114,6 +117,9 @@ class NeoGraph:
     def __init__(self, conninfo: str) -> None:
         self.store = neograph_engine.PostgresCheckpointStore(conninfo, 1)
 
+    def create_tables(self) -> None:
+        """Opening the store has done it."""
+
     def saving(self, state: State) -> Call:
         checkpoint = neograph_engine.Checkpoint()
         checkpoint.thread_id = state.thread_id
@@ -160,6 +166,7 @@ class NeoGraph:
 
 
 STORES: dict[str, Callable[[str], Store]] = {
-    "langgraph": LangGraph,
-    "neograph-0.16": NeoGraph,
+    "LangGraph": LangGraph,
+    "DeltaChannel": LangGraph,
+    "0.16.0": NeoGraph,
 }

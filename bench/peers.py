@@ -13,7 +13,8 @@ from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any, ParamSpec, TypeVar
 
-from peer_stores import STORES, Call, NeoGraph, State, Store
+from delta_channel import run_graph
+from peer_stores import STORES, Call, LangGraph, NeoGraph, State, Store
 
 Arguments = ParamSpec("Arguments")
 Result = TypeVar("Result")
@@ -77,9 +78,13 @@ class Trial:
         return range(self.request[times] if metric in self.request["wanted"] else 0)
 
     def create_tables(self) -> None:
-        self._open("quick_conninfo")
+        self._open("quick_conninfo").create_tables()
 
     def series(self) -> None:
+        if self.request["peer"] == "DeltaChannel":
+            for thread in self._threads("threads"):
+                check(run_graph(LangGraph(self.request["conninfo"]), thread), "a graph")
+            return
         others = self._fill()
         writer, reader = self._open(), self._open()
         threads = self._threads("threads")
@@ -103,6 +108,10 @@ class Trial:
             listed = self._timed("list", reader.history, thread[-1], LIST_LIMIT)
             pairs = zip(listed, reversed(thread), strict=True)
             check(all(reader.matches(*pair) for pair in pairs), "list")
+        for _ in self._repeats("first_load", "opens") or self._repeats("open", "opens"):
+            store, state = self._timed("open", self._open), threads[-1][-1]
+            loaded = self._timed("first_load", store.load_latest, state)
+            check(store.matches(loaded, state), "a first load")
 
     def housekeeping(self) -> None:
         threads = self._fill()

@@ -32,49 +32,93 @@ std::string format(const char* pattern, double value) {
     return text;
 }
 
+/// What a row's baseline is, in a word.
+std::string against(const Row& row) {
+    if (row.baseline.metric != row.ours.metric) return row.baseline.metric;
+    return row.baseline.work != row.ours.work ? "a tenth" : name_of(row.baseline.subject);
+}
+
+/// What a reader should know of a row beside its verdict.
+json flags(const Row& row, const json& result) {
+    json flags = json::array();
+    const auto beats_ours = [&](const json& other, const char* statistic) {
+        return !other.is_null() &&
+               other[statistic].get<double>() < result["ours"][statistic].get<double>();
+    };
+    if (row.baseline.subject == Subject::Original && !row.in_bytes() &&
+        beats_ours(result["baseline"], "p99")) {
+        flags.push_back(json("p99 worse than 0.12.1's"));
+    }
+    for (Subject peer : peers) {
+        if (beats_ours(result["peers"][name_of(peer)], "median")) {
+            flags.push_back(json(name_of(peer) + " ahead"));
+        }
+    }
+    return flags;
+}
+
 json summarize(const Row& row, const Measured& measured) {
+    const auto& [at_most, factor] = row.target;
     json result{{"group", row.group},
                 {"label", row.label},
-                {"unit", row.in_bytes ? "bytes" : "microseconds"},
-                {"at_most", row.target.at_most},
-                {"target", row.target.factor},
+                {"unit", row.in_bytes() ? "bytes" : "microseconds"},
+                {"against", against(row)},
+                {"at_most", at_most},
+                {"target", factor ? json(*factor) : json()},
                 {"baseline", figure(measured, row.baseline)},
                 {"ours", figure(measured, row.ours)}};
-    for (Subject peer : {Subject::LangGraph, Subject::NeoGraph16}) {
+    result["peers"] = json::object();
+    for (Subject peer : peers) {
         const bool compared = row.baseline.subject == Subject::Original;
-        result[name_of(peer)] =
+        result["peers"][name_of(peer)] =
             compared ? figure(measured, {row.ours.work, row.ours.metric, peer}) : json();
     }
     if (!result["baseline"].is_null()) {
         const auto baseline = result["baseline"]["median"].get<double>();
         const auto ours = result["ours"]["median"].get<double>();
-        const double ratio = row.target.at_most ? ours / baseline : baseline / ours;
+        const double ratio = at_most ? ours / baseline : baseline / ours;
         result["ratio"] = json(ratio);
-        result["met"] =
-            json(row.target.at_most ? ratio <= row.target.factor : ratio >= row.target.factor);
+        if (factor) result["met"] = json(at_most ? ratio <= *factor : ratio >= *factor);
     }
+    result["flags"] = flags(row, result);
     return result;
 }
 
-std::string show(const json& row, const char* column, const char* statistic) {
+std::string show(const json& row, const json& figure, const char* statistic) {
     const bool bytes = row["unit"] == json("bytes");
-    if (row[column].is_null() || (bytes && statistic == std::string("p99"))) return "-";
-    const auto value = row[column][statistic].get<double>();
-    return bytes ? format("%.2f MB", value / 1e6) : format("%.0f", value);
+    if (figure.is_null() || (bytes && statistic == std::string("p99"))) return "-";
+    const auto value = figure[statistic].get<double>();
+    return bytes ? format("%.0f kB", value / 1e3) : format("%.0f", value);
 }
 
 void print_line(const std::string& label, const std::vector<std::string>& columns) {
-    std::printf("%-48s", label.c_str());
+    std::printf("%-56s", label.c_str());
     for (const auto& column : columns) std::printf(" %9s", column.c_str());
     std::printf("\n");
 }
 
 void print_heading(const std::string& group) {
-    const bool growth = group == "growth";
-    const char* baseline = growth ? "before" : group == "memory" ? "payload" : "original";
+    std::vector<std::string> columns{"baseline", "p99", "ours", "p99", "ratio", "target", ""};
+    for (Subject peer : peers) columns.push_back(name_of(peer).substr(0, 9));
     std::printf("\n");
-    print_line(group, {baseline, "p99", growth ? "after" : "ours", "p99", "ratio", "target", "",
-                       "LangGraph", "0.16.0"});
+    print_line(group, columns);
+}
+
+void print_row(const json& row) {
+    const std::string bound = row["at_most"].get<bool>() ? "<= " : ">= ";
+    std::vector<std::string> columns{
+        show(row, row["baseline"], "median"),
+        show(row, row["baseline"], "p99"),
+        show(row, row["ours"], "median"),
+        show(row, row["ours"], "p99"),
+        row.contains("ratio") ? format("%.2f", row["ratio"].get<double>()) : "-",
+        row["target"].is_null() ? "-" : bound + format("%g", row["target"].get<double>()),
+        !row.contains("met")     ? ""
+        : row["met"].get<bool>() ? "met"
+                                 : "MISSED"};
+    for (Subject peer : peers) columns.push_back(show(row, row["peers"][name_of(peer)], "median"));
+    for (const json& flag : row["flags"]) columns.push_back("[" + flag.get<std::string>() + "]");
+    print_line(row["label"].get<std::string>(), columns);
 }
 
 }  // namespace
@@ -96,15 +140,7 @@ void print(const json& summary) {
     std::string group;
     for (const json& row : summary["rows"]) {
         if (row["group"] != json(group)) print_heading(group = row["group"].get<std::string>());
-        const bool judged = row.contains("met");
-        const char* target = row["at_most"].get<bool>() ? "<= %g" : ">= %g";
-        const char* verdict = row.value("met", false) ? "met" : "MISSED";
-        print_line(row["label"].get<std::string>(),
-                   {show(row, "baseline", "median"), show(row, "baseline", "p99"),
-                    show(row, "ours", "median"), show(row, "ours", "p99"),
-                    judged ? format("%.2f", row["ratio"].get<double>()) : "-",
-                    format(target, row["target"].get<double>()), judged ? verdict : "",
-                    show(row, "langgraph", "median"), show(row, "neograph-0.16", "median")});
+        print_row(row);
     }
     std::fflush(stdout);
 }

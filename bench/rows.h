@@ -2,6 +2,7 @@
 #pragma once
 
 #include <map>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -13,6 +14,8 @@ struct Work {
     Scenario run;
     /// Whether peers.py can do it too.
     bool peers = false;
+    /// Whether it is one channel that changes in part, which a DeltaChannel can hold.
+    bool deltas = false;
 };
 
 /// One figure: a metric of a scenario, on one store.
@@ -26,7 +29,8 @@ struct Target {
     /// If set, ours over the baseline must not exceed `factor`. Otherwise the baseline over ours
     /// must reach it.
     bool at_most;
-    double factor;
+    /// Unset for a row that only informs.
+    std::optional<double> factor;
 };
 
 struct Row {
@@ -35,7 +39,12 @@ struct Row {
     Cell baseline;
     Cell ours;
     Target target;
-    bool in_bytes = false;
+    /// The profile that the target is set for.
+    std::string profile = "loopback";
+
+    bool in_bytes() const {
+        return ours.metric == "disk" || ours.metric == "wal" || baseline.metric == "payload";
+    }
 };
 
 const std::map<std::string, Work>& all_work();

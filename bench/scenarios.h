@@ -18,9 +18,12 @@ struct Series {
     int other_threads = 0;
     int loads = 30;
     int lists = 1;
+    /// Stores that are opened for one load each.
+    int opens = 7;
 };
 
-/// "save", "disk", "wal", and through a second store "load_latest", "load_by_id" and "list".
+/// "save", "disk", "wal" and the distinct "content"; through a second store "load_latest",
+/// "load_by_id" and "list"; and through new stores "open" and "first_load".
 Scenario series(Series series);
 
 /// "put_writes", "get_writes", "clear_writes" and "delete_thread".

@@ -18,6 +18,7 @@ constexpr int list_limit = 100;
 struct Saved {
     std::string thread_id;
     std::vector<std::pair<std::string, std::size_t>> fingerprints;
+    std::size_t content = 0;
 };
 
 Saved save_thread(const std::string& id, const Series& series, const auto& save) {
@@ -30,6 +31,7 @@ Saved save_thread(const std::string& id, const Series& series, const auto& save)
             saved.fingerprints.emplace_back(checkpoint.id, fingerprint(checkpoint));
         }
     }
+    saved.content = thread.prose().bytes_made();
     return saved;
 }
 
@@ -94,6 +96,17 @@ void read_back(Trial& trial, const Series& series, const std::vector<Saved>& sav
     }
 }
 
+void read_cold(Trial& trial, const Series& series, const Saved& thread) {
+    if (!trial.wants("open") && !trial.wants("first_load")) return;
+    for (int i = 0; i < series.opens; ++i) {
+        Store store;
+        std::optional<Checkpoint> loaded;
+        trial.record("open", timed([&] { store = trial.open(); }));
+        trial.record("first_load", timed([&] { loaded = store->load_latest(thread.thread_id); }));
+        check(loaded && fingerprint(*loaded) == thread.fingerprints.back().second, "a first load");
+    }
+}
+
 /// Records what `write` adds to the log and to the tables, indexes included.
 void measure_space(Trial& trial, const auto& write) {
     const auto bytes = [&](const char* query) {
@@ -150,8 +163,7 @@ Scenario bare_server() {
 Scenario series(Series series) {
     return [=](Trial& trial) {
         if (trial.peer) {
-            trial.delegate("create_tables", json::object());
-            json request{{"loads", series.loads}, {"lists", series.lists}};
+            json request{{"loads", series.loads}, {"lists", series.lists}, {"opens", series.opens}};
             request["threads"] = export_threads("thread-", series.threads, series);
             request["other_threads"] = export_threads("other-", series.other_threads, series);
             return measure_space(trial, [&] { trial.delegate("series", std::move(request)); });
@@ -166,7 +178,9 @@ Scenario series(Series series) {
                     }));
             }
         });
+        trial.record("content", static_cast<double>(saved.back().content * series.threads));
         read_back(trial, series, saved);
+        read_cold(trial, series, saved.back());
     };
 }
 

@@ -2,6 +2,8 @@
 
 #include <neograph/graph/postgres_checkpoint.h>
 
+#include <algorithm>
+
 #include "support/original.h"
 
 namespace bench {
@@ -9,9 +11,12 @@ namespace bench {
 using neograph::json;
 using neograph::graph::PostgresCheckpointStore;
 
+bool is_peer(Subject subject) { return std::ranges::count(peers, subject) > 0; }
+
 std::string name_of(Subject subject) {
-    static const char* const names[] = {"original", "compatible", "compact", "langgraph",
-                                        "neograph-0.16"};
+    static const char* const names[] = {
+        "0.12.1",    "default",      "compact", "encrypted", "durable checkpoints",
+        "LangGraph", "DeltaChannel", "0.16.0"};
     return names[static_cast<int>(subject)];
 }
 
@@ -19,6 +24,10 @@ Store Trial::open(const std::string& through) const {
     if (subject == Subject::Original) return support::open_original(through);
     PostgresCheckpointStore::Options options;
     if (subject == Subject::Compact) options.storage = PostgresCheckpointStore::Storage::Compact;
+    if (subject == Subject::Encrypted) options.keys = {std::string(32, 'k')};
+    if (subject == Subject::DurableCheckpoints) {
+        options.durability = PostgresCheckpointStore::Durability::Checkpoints;
+    }
     return std::make_shared<PostgresCheckpointStore>(through, options);
 }
 

@@ -16,8 +16,22 @@
 
 namespace bench {
 
-enum class Subject { Original, Compatible, Compact, LangGraph, NeoGraph16 };
+enum class Subject {
+    Original,
+    Compatible,
+    Compact,
+    Encrypted,
+    /// The default storage, with `Durability::Checkpoints`.
+    DurableCheckpoints,
+    LangGraph,
+    DeltaChannel,
+    NeoGraph16,
+};
 
+/// The stores that peers.py runs.
+inline constexpr Subject peers[] = {Subject::LangGraph, Subject::DeltaChannel, Subject::NeoGraph16};
+
+bool is_peer(Subject subject);
 std::string name_of(Subject subject);
 
 /// Microseconds or bytes.

@@ -55,6 +55,14 @@ configure() { quietly cmake -S "$root" -B "$builds/$1" "${@:2}"; }
 
 build() { cmake --build "$builds/$1" --target "${@:2}"; }
 
+# Builds the targets that are named, as the benchmarks use them.
+build_bench() {
+    need libpq
+    say "Building in $builds/bench"
+    configure bench -DNEOGRAPH_PG_BUILD_BENCH=ON -DCMAKE_BUILD_TYPE=Release
+    build bench "$@" >&2
+}
+
 # Makes a git repository in FOLDER of the checkout as it is, with changes that are not committed.
 snapshot_repository() {
     git init --quiet --initial-branch=main "$1"
