@@ -79,11 +79,12 @@ fn extend(session: &mut Session, rows: &str, leases: &[Lease]) -> Result<usize> 
         .iter()
         .map(|lease| (lease.holder, lease.ttl_millis()));
     let ttls = serde_json::json!(HashMap::<_, _>::from_iter(ttls)).to_string();
+    // In seconds, because Citus refuses to add an interval that depends on a column.
     let sql = format!(
         "UPDATE neograph_pg_claims
-        SET expires_at = greatest(
-            expires_at, now() + ($2::jsonb ->> holder::text)::float8 * interval '1 millisecond'
-        )
+        SET expires_at = greatest(expires_at, to_timestamp(
+            date_part('epoch', now()) + ($2::jsonb ->> holder::text)::float8 / 1000
+        ))
         WHERE thread_id = ANY ({rows}) AND $2::jsonb ? holder::text
         RETURNING true"
     );

@@ -36,7 +36,7 @@ pub(crate) fn load(session: &mut Session, pick: Pick) -> Result<Checkpoints> {
         (&most, Type::INT8),
     ];
     if tables::unmigrated(session)?.is_none() {
-        match quickly(session, &params) {
+        match quickly(session, pick, &params) {
             Ok(loaded) if loaded.is_complete() => return Ok(loaded),
             // The server chokes on a version map of the wrong form.
             Err(error) if is_bad_data(&error) && !session.in_transaction() => {}
@@ -83,9 +83,15 @@ fn is_bad_data(error: &Error) -> bool {
     error.sqlstate().is_some_and(|code| code.starts_with("22"))
 }
 
-fn quickly(session: &mut Session, params: &[Param]) -> Result<Checkpoints> {
+fn quickly(session: &mut Session, pick: Pick, params: &[Param]) -> Result<Checkpoints> {
     let mut loaded = Checkpoints::new(session.shared.keys.clone());
-    for row in session.call("SELECT * FROM neograph_pg_load_v2($1, $2, $3)", params)? {
+    let sql = match pick {
+        // Citus 13.2 looks for the worker of a NULL thread without checking it. A subquery keeps
+        // the call on the coordinator.
+        Pick::Anywhere(_) => "SELECT * FROM neograph_pg_load_v2((SELECT $1), $2, $3)",
+        _ => "SELECT * FROM neograph_pg_load_v2($1, $2, $3)",
+    };
+    for row in session.call(sql, params)? {
         match row.get(0) {
             Some(head) => loaded
                 .heads

@@ -6,19 +6,21 @@ CREATE OR REPLACE FUNCTION neograph_pg_claim_v2(
 LANGUAGE plpgsql SET enable_seqscan = off AS $$
 DECLARE
     ignored text := neograph_pg_begin_v2(true);
+    moment timestamptz := clock_timestamp();
 BEGIN
     -- Without the lock, so that those who wait never hold up the holder's writes.
     PERFORM FROM neograph_pg_claims AS c
-    WHERE c.thread_id = thread AND c.expires_at > clock_timestamp() AND c.holder <> ALL (ours);
+    WHERE c.thread_id = thread AND c.expires_at > moment AND c.holder <> ALL (ours);
     IF FOUND THEN
         RETURN false;
     END IF;
     -- Writes that were let in before the claim commit before it, so its holder reads them.
     ignored := neograph_pg_lock_v2(thread, false);
+    moment := clock_timestamp();
     DELETE FROM neograph_pg_claims AS c
-    WHERE c.thread_id = thread AND (c.expires_at <= clock_timestamp() OR c.holder = ANY (ours));
+    WHERE c.thread_id = thread AND (c.expires_at <= moment OR c.holder = ANY (ours));
     INSERT INTO neograph_pg_claims (thread_id, holder, expires_at)
-    VALUES (thread, claim, clock_timestamp() + ttl_ms * interval '1 millisecond')
+    VALUES (thread, claim, moment + ttl_ms * interval '1 millisecond')
     ON CONFLICT DO NOTHING;
     RETURN FOUND;
 END

@@ -111,6 +111,7 @@ DECLARE
     gone record;
     heir record;
     thread text;
+    kept text;
     edited text[] := '{}';
     -- The rows that rested on one that has lost its text, and the number of that one.
     threads text[] := '{}';
@@ -168,8 +169,7 @@ BEGIN
 
     -- The server cannot read compact rows, so those that others rest on are put back.
     IF TG_OP = 'DELETE' AND 0 > ANY (heirs) THEN
-        INSERT INTO neograph_checkpoint_blobs
-        SELECT d.* FROM earlier AS d
+        FOR kept IN SELECT d::text FROM earlier AS d
         JOIN (
             SELECT e.thread_id, e.channel, neograph_pg_reach_v2(
                 min(h.numbers), jsonb_object_agg(e.version, e.ngpg_base)
@@ -181,7 +181,12 @@ BEGIN
                 WHERE u.base < 0 GROUP BY u.thread_id, u.channel
             ) AS h USING (thread_id, channel)
             GROUP BY e.thread_id, e.channel
-        ) AS needed USING (thread_id, channel, version);
+        ) AS needed USING (thread_id, channel, version)
+        LOOP
+            -- Citus cannot read `earlier` in a statement that writes.
+            INSERT INTO neograph_checkpoint_blobs
+            SELECT * FROM CAST(kept AS neograph_checkpoint_blobs);
+        END LOOP;
     END IF;
 
     -- No store may go on building on what it remembers of these threads.

@@ -186,7 +186,7 @@ BEGIN
             thread_id, parent_checkpoint_id, seq, task_id, task_path, node_name, writes_json,
             command_json, sends_json, ngpg_writes, ngpg_command, ngpg_sends, step, timestamp_ms,
             ngpg_digest, ngpg_sealed
-        ) VALUES (
+        ) SELECT
             thread, parent,
             coalesce((
                 SELECT w.seq + 1 FROM neograph_checkpoint_writes AS w
@@ -194,8 +194,7 @@ BEGIN
                 ORDER BY w.seq DESC LIMIT 1
             ), 0),
             task, path, node, neograph_pg_mirror_v2(writes), neograph_pg_mirror_v2(command),
-            neograph_pg_mirror_v2(sends), writes, command, sends, step, saved_ms, digest, sealed
-        );
+            neograph_pg_mirror_v2(sends), writes, command, sends, step, saved_ms, digest, sealed;
     END IF;
     RETURN answer;
 END
