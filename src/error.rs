@@ -98,7 +98,11 @@ impl From<postgres::Error> for Error {
             };
         };
         // The client still looks open after a kill in mid-query, so the report has to tell.
+        // Citus reports as mere errors the end of a worker's session, and a commit whose answer it
+        // did not get.
         let ends_session = server.code().code().starts_with("08")
+            || matches!(server.code().code(), "57P01" | "57P02" | "57P03")
+            || server.message().starts_with("could not commit transaction")
             || matches!(
                 server.parsed_severity(),
                 Some(Severity::Fatal | Severity::Panic)

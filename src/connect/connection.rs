@@ -63,7 +63,7 @@ impl Connection {
     pub(crate) fn require_replicated(&self) -> Result<()> {
         if std::mem::take(&mut self.state.lock().unreplicated) {
             return Err(no_connection(
-                "the commit's wait for a synchronous standby was cancelled",
+                "the commit was not confirmed by its synchronous standby or its Citus worker",
             ));
         }
         Ok(())

@@ -73,11 +73,7 @@ pub(super) fn dial(
         config.password(password);
     }
     let warned = state.clone();
-    // Its SQLSTATE is that of any warning, and its text is translated.
-    config.notice_callback(move |notice| {
-        let gave_up = notice.parsed_severity() == Some(Severity::Warning);
-        warned.lock().unreplicated |= gave_up && notice.routine() == Some("SyncRepWaitForLSN");
-    });
+    config.notice_callback(move |notice| warned.lock().unreplicated |= doubts_commit(&notice));
     let hook = Hook {
         route: route.clone(),
         leash: leash.clone(),
@@ -197,4 +193,18 @@ impl fmt::Display for Route {
             _ => self.address.fmt(f),
         }
     }
+}
+
+/// Whether a notice says that a commit, which the server goes on to report as done, may not last.
+fn doubts_commit(notice: &postgres::error::DbError) -> bool {
+    // Citus only warns when a worker misses the second phase of a commit, and passes on workers'
+    // warnings with nothing but their text.
+    const FROM_CITUS: [&str; 2] = [
+        "failed to commit transaction on ",
+        "wait for synchronous replication",
+    ];
+    // The SQLSTATE is that of any warning, and PostgreSQL's own text is translated.
+    notice.parsed_severity() == Some(Severity::Warning)
+        && (notice.routine() == Some("SyncRepWaitForLSN")
+            || (FROM_CITUS.iter()).any(|text| notice.message().contains(text)))
 }

@@ -225,9 +225,12 @@ fn send(
             calls::many(session, &share, &calls)
         }
     };
-    // Only the server's own refusal proves that nothing was stored.
+    // Only the server's own refusal proves that nothing was stored. A Citus coordinator that gives
+    // up on a statement cannot speak for the worker.
+    let gave_up = |error: &Error| error.sqlstate() == Some("57014");
     if let (Err(error), Some(turn)) = (&answers, statement.turn)
-        && error.kind() != ErrorKind::Database
+        && (error.kind() != ErrorKind::Database
+            || session.shared.is_distributed() && gave_up(error))
     {
         let roots = sent().map(|write| write.root.clone()).collect();
         let attempt = session.shared.unanswered.add(statement.ledger, turn, roots);

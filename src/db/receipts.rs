@@ -10,7 +10,7 @@ use std::time::{Duration, Instant};
 
 use super::Session;
 use super::calls::{self, Arguments};
-use super::unanswered::Turn;
+use super::unanswered::{Attempt, Turn};
 use crate::format::filing::random;
 use crate::{ErrorKind, Result};
 
@@ -62,9 +62,14 @@ fn sweep(session: &mut Session) -> Result<()> {
 pub(super) fn close(session: &mut Session, wanted: impl Fn(&str) -> bool) -> Result<()> {
     let shared = Arc::clone(&session.shared);
     let open = shared.unanswered.0.lock().clone();
+    let is_wanted = |attempt: &Arc<Attempt>| attempt.roots.iter().any(|root| wanted(root));
+    // On Citus they may be those of a worker that is down, which must not stop the others' writes.
+    if shared.is_distributed() && !open.iter().any(is_wanted) {
+        return Ok(());
+    }
     let surplus = open.len().saturating_sub(MOST_UNANSWERED);
     for (nth, attempt) in open.iter().enumerate() {
-        if nth >= surplus && !attempt.roots.iter().any(|root| wanted(root)) {
+        if nth >= surplus && !is_wanted(attempt) {
             continue;
         }
         let mut call = Arguments::of("neograph_pg_close_v2");
