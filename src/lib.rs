@@ -52,7 +52,7 @@ pub use budget::{BudgetChange, Decision, Journal};
 pub use claim::{Claim, ClaimOptions};
 pub use connect::{ServerInfo, probe, probe_with_env};
 pub use db::checkpoints::Checkpoints;
-pub use db::migrate::migration_sql;
+pub use db::migrate::{distribution_sql, migration_sql};
 pub use db::scripts::FORMAT_VERSION;
 pub use error::{Error, ErrorKind, Result};
 pub use format::limits::{MAX_CALL_BYTES, MAX_DEPTH, MAX_KEY_BYTES, MAX_VALUE_BYTES};

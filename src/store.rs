@@ -145,6 +145,14 @@ impl Store {
         Call::once(&self.pool, Effect::Writes, Ok(migrate::recreate)).named("drop_schema", None)
     }
 
+    /// Has Citus distribute the tables by thread, and run each thread's calls on its worker. Other
+    /// calls wait while the rows are copied, which must fit in the timeout.
+    pub fn distribute(&self) -> Call<()> {
+        let deadline = std::time::Instant::now() + self.pool.options.timeout;
+        let body = move |session: &mut Session| migrate::distribute(session, deadline);
+        Call::once(&self.pool, Effect::Writes, Ok(body)).named("distribute", None)
+    }
+
     /// The settings that the store was opened with.
     pub fn options(&self) -> &Options {
         &self.pool.options

@@ -5,7 +5,7 @@ use serde::Serialize;
 
 use super::count;
 use super::threads::{ThreadInfo, summaries};
-use crate::db::schema::Schema;
+use crate::db::schema::{Schema, TABLES};
 use crate::db::{Session, tables};
 use crate::pool::Effect;
 use crate::{Call, Result, Store};
@@ -76,11 +76,15 @@ impl Store {
 
 fn status(session: &mut Session) -> Result<Status> {
     let schema = Schema::inspect(session)?;
-    let rows = tables::read(
-        session,
-        include_str!("../db/sql/totals.sql"),
-        &[(&LARGEST_THREADS, Type::INT8)],
-    )?;
+    let totals = include_str!("../db/sql/totals.sql");
+    let rows = tables::read(session, totals, &[(&LARGEST_THREADS, Type::INT8)])?;
+    let size_of = match schema.is_distributed {
+        true => "citus_total_relation_size",
+        false => "pg_total_relation_size",
+    };
+    let sizes = TABLES.map(|table| format!("{size_of}('{table}')"));
+    let sizes = session.query_one(&format!("SELECT {}", sizes.join(", ")), &[])?;
+    let size = |table: usize| sizes.get::<_, i64>(table).cast_unsigned();
     let row = &rows[0];
     let keys = tables::read(session, include_str!("../db/sql/keys_in_use.sql"), &[])?;
     session.script(tables::USE_INDEXES)?;
@@ -108,9 +112,9 @@ fn status(session: &mut Session) -> Result<Status> {
         })),
         values: count(row, "value_rows"),
         pending_writes: count(row, "pending_writes"),
-        checkpoint_bytes: count(row, "checkpoint_bytes"),
-        value_bytes: count(row, "value_bytes"),
-        pending_write_bytes: count(row, "pending_bytes"),
+        checkpoint_bytes: size(0),
+        value_bytes: size(1),
+        pending_write_bytes: size(2),
         largest_threads,
     })
 }

@@ -113,6 +113,14 @@ impl Store {
 pub(super) fn ids(session: &mut Session, query: &ThreadQuery) -> Result<Vec<String>> {
     // Hops from each id to the next in the index, so a long thread costs no more than a short one.
     let hops = TABLES.map(|table| {
+        // Citus cannot recurse across shards, so each gives its own first ids.
+        if session.shared.is_distributed() {
+            return format!(
+                "(SELECT thread_id FROM {table}
+                WHERE thread_id LIKE $1 AND ($2 IS NULL OR thread_id > $2)
+                GROUP BY 1 ORDER BY 1 LIMIT $3)"
+            );
+        }
         let first = |condition| {
             format!(
                 "SELECT t.thread_id FROM {table} AS t

@@ -3,7 +3,7 @@
 use std::fmt::Write;
 use std::time::{Duration, Instant};
 
-use postgres_protocol::escape::escape_identifier;
+use postgres_protocol::escape::{escape_identifier, escape_literal};
 
 use super::schema::{INDEXES, Schema, TABLES};
 use super::{Session, scripts, sql};
@@ -26,6 +26,27 @@ const WORTH_RETRYING: [&str; 5] = ["55P03", "40P01", "23505", "42P07", "42710"];
 /// No privilege, no schema to create in, and a read-only server.
 const NOT_ALLOWED: [&str; 3] = ["42501", "3F000", "25006"];
 
+/// Citus is missing, or distributes the tables in another way.
+const UNSUITABLE: &str = "55000";
+
+/// Asks `citus_tables.sql` to distribute the tables. Writers take these two before the others.
+const DISTRIBUTE: &str = "SET LOCAL neograph_pg.distribute = on;
+SET LOCAL lock_timeout = '100ms';
+DO $$
+BEGIN
+    IF to_regclass('neograph_pg_claims') IS NOT NULL THEN
+        LOCK neograph_pg_receipts, neograph_pg_claims;
+    END IF;
+END
+$$;
+";
+
+/// Citus sends its workers the whole text that a DDL statement came in, so each must come alone. In
+/// a block each does, and they still take one round trip.
+fn run_ddl(session: &mut Session, statements: &str) -> Result<()> {
+    session.script(&format!("DO $ddl$ BEGIN\n{statements}\nEND $ddl$"))
+}
+
 fn index_sql(how: &str, (name, target): (&str, &str)) -> String {
     sql::fill(&format!("CREATE INDEX {how} {name} ON {target};\n"))
 }
@@ -34,11 +55,28 @@ fn index_sql(how: &str, (name, target): (&str, &str)) -> String {
 ///
 /// It ends with the grants that a store needs: for `role` if one is given, or else as a comment.
 pub fn migration_sql(role: Option<&str>) -> String {
+    script_for_psql("", role)
+}
+
+/// Like [`migration_sql`], and it also does what [`Store::distribute`](crate::Store::distribute)
+/// does.
+pub fn distribution_sql(role: Option<&str>) -> String {
+    script_for_psql(DISTRIBUTE, role)
+}
+
+fn script_for_psql(first: &str, role: Option<&str>) -> String {
     let mut sql = format!(
-        "BEGIN;\nSELECT pg_advisory_xact_lock({LOCK_KEYS});\n\n{}COMMIT;\n\n",
+        "BEGIN;\nSELECT pg_advisory_xact_lock({LOCK_KEYS});\n{first}\n{}COMMIT;\n\n",
         *scripts::MIGRATION
     );
-    sql.extend(INDEXES.map(|index| index_sql("CONCURRENTLY IF NOT EXISTS", index)));
+    // With IF NOT EXISTS, Citus would mark an index that exists as invalid.
+    for index @ (name, _) in INDEXES {
+        let build = escape_literal(index_sql("CONCURRENTLY", index).trim_end());
+        let _ = writeln!(
+            sql,
+            "SELECT {build}\nWHERE to_regclass('{name}') IS NULL \\gexec"
+        );
+    }
     let (comment, role) = role.map_or(("-- ", "your_role".to_owned()), |role| {
         ("", escape_identifier(role))
     });
@@ -57,12 +95,28 @@ pub fn migration_sql(role: Option<&str>) -> String {
 /// Runs the migrations that are due, and says what the schema is then. With none due it only
 /// reads the catalogs.
 pub(crate) fn upgrade(session: &mut Session, deadline: Instant) -> Result<Schema> {
+    reach(session, deadline, "", |schema| schema.is_current)
+}
+
+/// Has Citus distribute the tables, unless it does already.
+pub(crate) fn distribute(session: &mut Session, deadline: Instant) -> Result<()> {
+    let is_done = |schema: &Schema| schema.is_current && schema.is_distributed;
+    reach(session, deadline, DISTRIBUTE, is_done).map(drop)
+}
+
+/// Runs `first` and the migration, unless the schema `is_done`.
+fn reach(
+    session: &mut Session,
+    deadline: Instant,
+    first: &str,
+    is_done: fn(&Schema) -> bool,
+) -> Result<Schema> {
     loop {
         let schema = Schema::inspect(session)?;
-        if schema.is_current {
+        if is_done(&schema) {
             return Ok(schema);
         }
-        let Err(error) = session.transaction(|session| apply(session, "")) else {
+        let Err(error) = session.transaction(|session| apply(session, first, is_done)) else {
             return Schema::inspect(session);
         };
         let code = error.sqlstate().unwrap_or_default();
@@ -72,6 +126,9 @@ pub(crate) fn upgrade(session: &mut Session, deadline: Instant) -> Result<Schema
                  `neograph-pg migrate` as the owner of the tables, or give the output of \
                  `neograph-pg migrate --print` to a DBA",
             ));
+        }
+        if code == UNSUITABLE {
+            return Err(error.with_kind(ErrorKind::Schema));
         }
         if !WORTH_RETRYING.contains(&code) {
             return Err(error);
@@ -85,35 +142,41 @@ pub(crate) fn upgrade(session: &mut Session, deadline: Instant) -> Result<Schema
     }
 }
 
-/// Drops the tables and creates them again, in one transaction.
+/// Drops the tables and creates them again, in one transaction. Distributed ones are emptied: Citus
+/// would wait for itself as it made their sequence again.
 pub(crate) fn recreate(session: &mut Session) -> Result<()> {
     // In the order in which a save takes them.
     let [checkpoints, blobs, writes] = TABLES;
+    let schema = Schema::inspect(session)?;
+    let remove = match schema.is_distributed && schema.is_current {
+        true => "TRUNCATE",
+        false => "DROP TABLE IF EXISTS",
+    };
     let drop = format!(
-        "DROP TABLE IF EXISTS {blobs}, {checkpoints}, {writes};
-        DELETE FROM neograph_pg_claims; DELETE FROM neograph_checkpoint_managed_budget_effects"
+        "{remove} {blobs}, {checkpoints}, {writes};
+        DELETE FROM neograph_pg_claims; DELETE FROM neograph_checkpoint_managed_budget_effects;"
     );
-    session.transaction(|session| apply(session, &drop))
+    session.transaction(|session| apply(session, &drop, |schema| schema.is_current))
 }
 
-fn apply(session: &mut Session, first: &str) -> Result<()> {
-    session.script(&format!(
-        "SELECT pg_advisory_xact_lock({LOCK_KEYS}); {first}"
-    ))?;
-    if Schema::inspect(session)?.is_current {
+fn apply(session: &mut Session, first: &str, is_done: fn(&Schema) -> bool) -> Result<()> {
+    session.script(&format!("SELECT pg_advisory_xact_lock({LOCK_KEYS})"))?;
+    run_ddl(session, &[scripts::CITUS_SETTINGS, first].concat())?;
+    if is_done(&Schema::inspect(session)?) {
         return Ok(());
     }
-    session.script(&scripts::MIGRATION)?;
+    run_ddl(session, &scripts::MIGRATION)?;
+    // The size of a distributed table is not known here.
+    if Schema::inspect(session)?.is_distributed {
+        return Ok(());
+    }
     let sizes = TABLES.map(|table| format!("pg_relation_size('{table}')"));
     let size: i64 = session
         .query_one(&format!("SELECT {}", sizes.join(" + ")), &[])?
         .get(0);
     if size <= SMALL_BYTES {
-        session.script(
-            &INDEXES
-                .map(|index| index_sql("IF NOT EXISTS", index))
-                .concat(),
-        )?;
+        let indexes = INDEXES.map(|index| index_sql("IF NOT EXISTS", index));
+        run_ddl(session, &indexes.concat())?;
     }
     Ok(())
 }

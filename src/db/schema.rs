@@ -2,12 +2,13 @@
 
 use std::cmp::Ordering;
 use std::sync::LazyLock;
+use std::sync::atomic::Ordering::Relaxed;
 
 use postgres::types::Type;
 use serde::Deserialize;
 
-use super::Session;
 use super::scripts::{self, FORMAT_VERSION, REVISION};
+use super::{Session, sql};
 use crate::{Error, ErrorKind, Result};
 
 pub(crate) const TABLES: [&str; 3] = [
@@ -104,6 +105,8 @@ pub(crate) struct Schema {
     pub(crate) may_alter: bool,
     /// No migration is due.
     pub(crate) is_current: bool,
+    /// Citus distributes some of the tables.
+    pub(crate) is_distributed: bool,
     paths: Vec<String>,
     indexes: Vec<String>,
 }
@@ -112,8 +115,19 @@ fn unusable(message: String) -> Error {
     Error::new(ErrorKind::Schema, message)
 }
 
+/// How many of the tables Citus distributes, and how many it does not.
+fn count_distributed(session: &mut Session) -> Result<(usize, usize)> {
+    let tables = sql::fill(sql::THREAD_TABLES);
+    let tables = Vec::from_iter(tables.split(", "));
+    let sql = include_str!("sql/distributed.sql");
+    let row = session.query_one(sql, &[(&tables, Type::TEXT_ARRAY)])?;
+    let distributed = row.get::<_, i64>(0) as usize;
+    Ok((distributed, tables.len() - distributed))
+}
+
 impl Schema {
-    /// Looks at the catalogs, and refuses a database that this release cannot use.
+    /// Looks at the catalogs, and refuses a database that this release cannot use. It tells the
+    /// store whether the tables are distributed.
     pub(crate) fn inspect(session: &mut Session) -> Result<Self> {
         let names = INDEXES.map(|(name, _)| name).to_vec();
         let row = session.query_one(
@@ -147,7 +161,14 @@ impl Schema {
                 stamp.format
             )));
         }
+        let (distributed, local) = match row.get("has_citus") {
+            true => count_distributed(session)?,
+            false => (0, 0),
+        };
+        let is_distributed = distributed > 0;
+        session.shared.distributed.store(is_distributed, Relaxed);
         let mut schema = Self {
+            is_distributed,
             format: stamp.format,
             may_alter: row.get("may_alter"),
             is_current: false,
@@ -156,6 +177,9 @@ impl Schema {
         };
         // NeoGraph's own `drop_schema` takes the tables one at a time.
         let is_whole = schema.has_our_columns() && row.get("has_objects");
+        let is_whole = is_whole
+            && is_distributed == row.get::<_, bool>("made_for_citus")
+            && !(is_distributed && local > 0);
         schema.is_current = match stamp.format.cmp(&FORMAT_VERSION) {
             Ordering::Less => false,
             Ordering::Equal => is_whole && stamp.revision >= REVISION,

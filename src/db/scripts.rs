@@ -15,9 +15,14 @@ pub const FORMAT_VERSION: u32 = 2;
 /// Counts the releases of the SQL within a format.
 pub(super) const REVISION: u32 = 1;
 
-const SCRIPTS: [&str; 9] = [
+/// What a transaction that changes the schema starts with.
+pub(super) const CITUS_SETTINGS: &str = include_str!("sql/schema/citus_settings.sql");
+
+const SCRIPTS: [&str; 12] = [
+    CITUS_SETTINGS,
     include_str!("sql/schema/tables.sql"),
     include_str!("sql/schema/side_tables.sql"),
+    include_str!("sql/schema/citus_tables.sql"),
     include_str!("sql/schema/mirrors.sql"),
     include_str!("sql/schema/entry.sql"),
     include_str!("sql/schema/claims.sql"),
@@ -25,6 +30,7 @@ const SCRIPTS: [&str; 9] = [
     include_str!("sql/schema/read.sql"),
     include_str!("sql/schema/triggers.sql"),
     include_str!("sql/schema/rebase.sql"),
+    include_str!("sql/schema/citus_functions.sql"),
 ];
 
 /// Every script, and then the stamp: a comment on a column, so that it goes whenever the table does.

@@ -32,8 +32,13 @@ pub(super) const SIDE_TABLES: &str = "neograph_pg_receipts, neograph_pg_claims, 
     neograph_checkpoint_managed_budget_obligations, neograph_checkpoint_managed_budget_heads, \
     neograph_checkpoint_managed_budget_effects";
 
+/// Every table whose rows belong to a thread.
+pub(super) const THREAD_TABLES: &str =
+    "neograph_checkpoints, neograph_checkpoint_blobs, neograph_checkpoint_writes, {side_tables}";
+
 /// A piece may use those after it.
-const PIECES: [(&str, &str); 10] = [
+const PIECES: [(&str, &str); 11] = [
+    ("{thread_tables}", THREAD_TABLES),
     ("{subgraphs}", include_str!("sql/subgraphs.sql")),
     ("{ancestors}", lineage::ANCESTORS),
     ("{family_key}", lineage::FAMILY_KEY),

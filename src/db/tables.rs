@@ -89,7 +89,13 @@ pub(crate) fn delete_by_key(
     // Any other join would read all of a long thread for each batch.
     session.script("SET LOCAL enable_hashjoin = off; SET LOCAL enable_mergejoin = off")?;
     let columns = columns.join(", ");
-    let sql =
-        format!("DELETE FROM {table} AS t USING unnest({arrays}) AS k ({columns}) WHERE {matches}");
+    // Citus picks the shards by this.
+    let shards = match session.shared.is_distributed() {
+        true => " AND t.thread_id = ANY ($1)",
+        false => "",
+    };
+    let sql = format!(
+        "DELETE FROM {table} AS t USING unnest({arrays}) AS k ({columns}) WHERE {matches}{shards}"
+    );
     session.query(&sql, &params).map(drop)
 }

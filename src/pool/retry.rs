@@ -51,6 +51,8 @@ impl Remedy {
             (Timeout | Cancelled | Closed | Internal, _) => Self::Abandon,
             (_, Some("25006")) => Self::FindPrimary,
             (Database, Some("42P01" | "42703" | "42883")) => Self::Repair,
+            // The store's functions, or Citus's planner, on tables that have been distributed since.
+            (Database, Some("NG003" | "0A000")) => Self::Repair,
             (Database, Some("40001" | "40P01" | "23505")) => Self::Repeat,
             _ => Self::None,
         }

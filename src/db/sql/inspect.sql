@@ -46,6 +46,14 @@ SELECT
         UNION ALL
         SELECT here.relname FROM here
     ) AS has_objects,
+    to_regclass('pg_catalog.pg_dist_partition') IS NOT NULL AS has_citus,
+    EXISTS(
+        SELECT FROM pg_proc AS p
+        INNER JOIN pg_namespace AS n ON p.pronamespace = n.oid
+        WHERE
+            n.nspname = current_schema() AND p.proname = 'neograph_pg_distributed_v2'
+            AND p.prosrc = 'SELECT true'
+    ) AS made_for_citus,
     current_setting('transaction_read_only') = 'off'
     AND (
         SELECT coalesce(bool_and(pg_has_role(here.relowner, 'USAGE')), TRUE) FROM here

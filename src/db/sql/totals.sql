@@ -29,9 +29,6 @@ SELECT
         ORDER BY sizes.bytes DESC, sizes.thread_id ASC
         LIMIT $1
     ) AS largest,
-    pg_total_relation_size('neograph_checkpoints') AS checkpoint_bytes,
-    pg_total_relation_size('neograph_checkpoint_blobs') AS value_bytes,
-    pg_total_relation_size('neograph_checkpoint_writes') AS pending_bytes,
     current_setting('server_version') AS server_version,
     pg_is_in_recovery() AS standby,
     current_database()::text AS database_name,

@@ -69,6 +69,7 @@ LANGUAGE plpgsql AS $$
 DECLARE
     ignored text;
     holder bigint;
+    moment timestamptz;
 BEGIN
     IF nth = 1 THEN
         ignored := neograph_pg_begin_v2(durable);
@@ -76,12 +77,19 @@ BEGIN
     IF root <> thread THEN
         ignored := neograph_pg_lock_v2(root, true);
     END IF;
-    ignored := pg_advisory_xact_lock(hashtextextended(thread, 0));
+    IF neograph_pg_distributed_v2() THEN
+        ignored := neograph_pg_lock_v2(thread, false);
+    ELSE
+        ignored := pg_advisory_xact_lock(hashtextextended(thread, 0));
+    END IF;
 
     IF nth = 1 AND receipt IS NOT NULL THEN
         UPDATE neograph_pg_receipts AS r SET turn = turn, refused = NULL
         WHERE r.thread_id = ledger AND r.receipt = receipt AND NOT r.closed;
-        IF NOT FOUND THEN
+        -- Asked after the UPDATE, which may have waited while the tables were being distributed.
+        IF neograph_pg_distributed_v2() AND ledger <> thread THEN
+            RAISE 'the tables have been distributed' USING ERRCODE = 'NG003';
+        ELSIF NOT FOUND THEN
             INSERT INTO neograph_pg_receipts (thread_id, receipt, turn, closed, keep_until)
             VALUES (ledger, receipt, turn, false, now() + interval '1 hour')
             ON CONFLICT DO NOTHING;
@@ -101,8 +109,8 @@ BEGIN
         RETURN neograph_pg_refuse_v2(ledger, receipt, nth, 'lost');
     END IF;
     -- A claim that has lapsed is ended, so that its holder cannot write after this.
-    DELETE FROM neograph_pg_claims AS c
-    WHERE c.thread_id = root AND c.expires_at <= clock_timestamp();
+    moment := clock_timestamp();
+    DELETE FROM neograph_pg_claims AS c WHERE c.thread_id = root AND c.expires_at <= moment;
     PERFORM FROM neograph_pg_claims AS c WHERE c.thread_id = root;
     IF FOUND THEN
         RETURN neograph_pg_refuse_v2(ledger, receipt, nth, 'claimed');

@@ -94,14 +94,22 @@ ADD COLUMN IF NOT EXISTS ngpg_saved_at timestamptz,
 ADD COLUMN IF NOT EXISTS ngpg_digest bytea,
 ADD COLUMN IF NOT EXISTS ngpg_sealed bytea;
 
-CREATE SEQUENCE IF NOT EXISTS neograph_checkpoints_save_seq OWNED BY neograph_checkpoints.save_seq;
+DO $$
+BEGIN
+    CREATE SEQUENCE IF NOT EXISTS neograph_checkpoints_save_seq
+    OWNED BY neograph_checkpoints.save_seq;
+EXCEPTION WHEN feature_not_supported THEN
+    -- Citus lets no distributed table own a new sequence.
+    CREATE SEQUENCE IF NOT EXISTS neograph_checkpoints_save_seq;
+END
+$$;
 -- Roles that could insert before the default below existed must still be able to.
 GRANT USAGE ON SEQUENCE neograph_checkpoints_save_seq TO PUBLIC;
 
 -- Set apart from ADD COLUMN, so that earlier rows stay NULL.
 ALTER TABLE neograph_checkpoints
-ALTER COLUMN save_seq SET DEFAULT nextval('neograph_checkpoints_save_seq'),
-ALTER COLUMN ngpg_saved_at SET DEFAULT now();
+ALTER COLUMN save_seq SET DEFAULT nextval('neograph_checkpoints_save_seq');
+ALTER TABLE neograph_checkpoints ALTER COLUMN ngpg_saved_at SET DEFAULT now();
 ALTER TABLE neograph_checkpoint_writes ALTER COLUMN ngpg_saved_at SET DEFAULT now();
 
 -- The default method, pglz, takes several times as long as the rest of a large save.
@@ -128,5 +136,8 @@ BEGIN
             ALTER ngpg_sends SET COMPRESSION lz4,
             ALTER ngpg_sealed SET COMPRESSION lz4';
     END IF;
+EXCEPTION WHEN feature_not_supported THEN
+    -- Citus cannot change the method of a table that is already distributed.
+    NULL;
 END
 $$;

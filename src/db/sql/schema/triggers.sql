@@ -36,9 +36,12 @@ BEGIN
     END IF;
 
     -- A save becomes the latest, as in neograph_pg_save_v2. A row that is being restored brings its
-    -- own time.
+    -- own time. On Citus a save brings the coordinator's, which is only near this worker's.
     PERFORM set_config('search_path', quote_ident(TG_TABLE_SCHEMA), true);
-    IF TG_OP = 'UPDATE' OR NEW.ngpg_saved_at = now() AND NEW.save_seq IS NOT NULL THEN
+    IF TG_OP = 'UPDATE' OR NEW.save_seq IS NOT NULL AND (
+        NEW.ngpg_saved_at = now()
+        OR neograph_pg_distributed_v2() AND NEW.ngpg_saved_at > now() - interval '1 hour'
+    ) THEN
         NEW.save_seq := greatest(
             CASE TG_OP WHEN 'UPDATE' THEN nextval('neograph_checkpoints_save_seq') END,
             NEW.save_seq, (
