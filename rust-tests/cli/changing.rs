@@ -187,3 +187,24 @@ fn the_printed_migration_lets_a_plain_role_use_and_maintain_the_store() {
     assert_eq!(app.json("convert --to compact")["checkpoints"], 1);
     assert_eq!(latest(&store, "t").as_ref(), saved.first());
 }
+
+#[test]
+fn distributing_needs_citus() {
+    let database = Database::new();
+    let refusal = Cli::on(&database).run("migrate --distribute");
+    refusal.assert_fails(6, "needs the citus extension");
+}
+
+#[test]
+#[ignore = "needs Citus"]
+fn migrate_distributes_on_citus() {
+    let database = Database::new();
+    let cli = Cli::on(&database);
+    let distributed = "SELECT count(*) FROM pg_dist_partition";
+    cli.out("migrate");
+    assert_eq!(database.number(distributed), 0);
+    for _ in 0..2 {
+        cli.out("migrate --distribute");
+        assert_eq!(database.number(distributed), 8);
+    }
+}

@@ -319,6 +319,9 @@ pub struct Migrate {
     /// Print the SQL for a DBA, without connecting
     #[arg(long)]
     pub print: bool,
+    /// On Citus, also distribute the tables by thread; stores wait while the rows are copied
+    #[arg(long)]
+    pub distribute: bool,
     /// End the SQL with the grants that this role needs to use the store
     #[arg(long, requires = "print", value_parser = NonEmptyStringValueParser::new())]
     pub role: Option<String>,

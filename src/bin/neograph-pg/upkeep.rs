@@ -1,6 +1,6 @@
 //! `neograph-pg verify`, `convert` and `migrate`.
 
-use neograph_pg::{Call, Damage, Storage, Store, migration_sql};
+use neograph_pg::{Call, Damage, Storage, Store, distribution_sql, migration_sql};
 use serde::Serialize;
 
 use crate::args::{Convert, Format, Migrate};
@@ -123,10 +123,18 @@ pub fn convert(server: &Server, args: Convert) -> Outcome {
 
 pub fn migrate(server: &Server, args: Migrate) -> Outcome {
     if args.print {
-        return output::write(migration_sql(args.role.as_deref()));
+        let sql = match args.distribute {
+            true => distribution_sql,
+            false => migration_sql,
+        };
+        return output::write(sql(args.role.as_deref()));
     }
     let progress = Progress::new("Migrating");
-    let status = server.writer()?.status().wait()?;
+    let store = server.writer()?;
+    if args.distribute {
+        store.distribute().wait()?;
+    }
+    let status = store.status().wait()?;
     drop(progress);
     if !status.missing_indexes.is_empty() {
         return Err(Exit::Unprepared.because(format!(
