@@ -1,5 +1,6 @@
 //! Every Rust test, in one binary so that it links once.
 
+mod citus;
 #[cfg(feature = "cli")]
 mod cli;
 mod connect;

@@ -11,10 +11,14 @@ use crate::support::shapes::Shape;
 /// Makes each `event` on a table fail as on a full disk, for rows that meet a `condition`.
 fn fill_disk(database: &Database, event: &str, table: &str, condition: &str) {
     database.execute(&format!(
-        "CREATE FUNCTION no_room() RETURNS trigger LANGUAGE plpgsql
+        "DO $do$ BEGIN
+        SET LOCAL citus.propagate_set_commands = 'local';
+        SET LOCAL citus.enable_unsafe_triggers = on;
+        CREATE FUNCTION no_room() RETURNS trigger LANGUAGE plpgsql
             AS $$ BEGIN RAISE disk_full; END $$;
         CREATE TRIGGER no_room BEFORE {event} ON {table} FOR EACH ROW WHEN ({condition})
-        EXECUTE FUNCTION no_room()"
+        EXECUTE FUNCTION no_room();
+        END $do$"
     ));
 }
 

@@ -28,11 +28,14 @@ fn begin_original_save(database: &Database, thread_id: &str) -> postgres::Client
 fn wait_for_a_lock(database: &Database) {
     let mut client = database.client();
     // A batch of threads gives up sooner than this, and the thread is then waited for alone.
-    let waiting = "SELECT count(*) > 0 FROM pg_stat_activity
+    let waiting = format!(
+        "SELECT count(*) > 0 FROM {}
         WHERE datname = current_database() AND wait_event = 'advisory' 
-            AND state_change < now() - interval '100 ms'";
+            AND state_change < now() - interval '100 ms'",
+        database.activity()
+    );
     wait_until("maintenance waits for the writer", || {
-        client.query_one(waiting, &[]).unwrap().get(0)
+        client.query_one(&waiting, &[]).unwrap().get(0)
     });
 }
 

@@ -9,6 +9,8 @@ pub struct Database {
     name: String,
     /// With `NEOGRAPH_TEST_POOLED` set, stores reach the database through this.
     pooler: Option<PgBouncer>,
+    /// Whether a store that may write distributes the tables as it opens.
+    distributes: bool,
 }
 
 pub const BOTH_STORAGES: [Storage; 2] = [Storage::Compatible, Storage::Compact];
@@ -16,6 +18,37 @@ pub const BOTH_STORAGES: [Storage; 2] = [Storage::Compatible, Storage::Compact];
 fn server_url() -> String {
     std::env::var("NEOGRAPH_TEST_POSTGRES_URL")
         .expect("NEOGRAPH_TEST_POSTGRES_URL is not set; run the tests with scripts/test")
+}
+
+/// With `NEOGRAPH_TEST_CITUS_WORKERS` set, the server is a Citus coordinator, and these are its
+/// workers.
+fn worker_urls() -> Vec<String> {
+    let urls = std::env::var("NEOGRAPH_TEST_CITUS_WORKERS").unwrap_or_default();
+    urls.split_whitespace().map(str::to_owned).collect()
+}
+
+/// Makes a Citus cluster of one database on each of some servers.
+pub fn join_cluster(coordinator: &str, workers: &[String]) {
+    let address = |url: &str| {
+        let sql = "SELECT host(inet_server_addr()), inet_server_port()";
+        let mut node = client(url);
+        node.batch_execute("CREATE EXTENSION IF NOT EXISTS citus")
+            .unwrap();
+        let row = node.query_one(sql, &[]).unwrap();
+        (row.get::<_, String>(0), row.get::<_, i32>(1))
+    };
+    let mut first = client(coordinator);
+    let (host, port) = address(coordinator);
+    let sql = "SELECT citus_set_coordinator_host($1, $2)";
+    first.execute(sql, &[&host, &port]).unwrap();
+    let workers = Vec::from_iter(workers.iter().map(|url| address(url)));
+    // Adding a node rewrites its roles, which all its databases share.
+    static ONE_AT_A_TIME: std::sync::Mutex<()> = std::sync::Mutex::new(());
+    let _turn = ONE_AT_A_TIME.lock();
+    for (host, port) in workers {
+        let sql = "SELECT citus_add_node($1, $2)";
+        first.execute(sql, &[&host, &port]).unwrap();
+    }
 }
 
 fn client(url: &str) -> postgres::Client {
@@ -45,10 +78,20 @@ impl Database {
     /// `clauses` follow `CREATE DATABASE name`.
     pub fn with(clauses: &str) -> Self {
         let name = format!("test_{:016x}", fastrand::u64(..));
-        client(&server_url())
-            .batch_execute(&format!("CREATE DATABASE {name} {clauses}"))
-            .unwrap();
-        let mut database = Self { name, pooler: None };
+        let workers = worker_urls();
+        for url in workers.iter().chain([&server_url()]) {
+            let create = format!("CREATE DATABASE {name} {clauses}");
+            client(url).batch_execute(&create).unwrap();
+        }
+        let mut database = Self {
+            name,
+            pooler: None,
+            distributes: !workers.is_empty(),
+        };
+        if database.distributes {
+            let workers = workers.iter().map(|url| database.on(url));
+            join_cluster(&database.url(), &Vec::from_iter(workers));
+        }
         if std::env::var_os("NEOGRAPH_TEST_POOLED").is_some() {
             database.pooler = Some(PgBouncer::to(&database.url(), 8));
         }
@@ -60,7 +103,19 @@ impl Database {
     }
 
     pub fn url(&self) -> String {
-        with_settings(&server_url(), &format!("dbname={}", self.name))
+        self.on(&server_url())
+    }
+
+    fn on(&self, server: &str) -> String {
+        with_settings(server, &format!("dbname={}", self.name))
+    }
+
+    /// The view of what sessions are doing, on every server that has rows of this database.
+    pub fn activity(&self) -> &str {
+        match self.distributes {
+            true => "citus_stat_activity",
+            false => "pg_stat_activity",
+        }
     }
 
     /// A superuser's session.
@@ -79,11 +134,12 @@ impl Database {
 
     fn open(&self, options: Options) -> Store {
         let url = self.url();
-        Store::open(
-            self.pooler.as_ref().map_or(&url, |pooler| pooler.url()),
-            options,
-        )
-        .unwrap()
+        let url = self.pooler.as_ref().map_or(&*url, PgBouncer::url);
+        let store = Store::open(url, options).unwrap();
+        if self.distributes && store.options().access == Access::ReadWrite {
+            store.distribute().wait().unwrap();
+        }
+        store
     }
 
     pub fn store(&self) -> Store {
@@ -107,10 +163,12 @@ impl Drop for Database {
     fn drop(&mut self) {
         self.pooler = None;
         let name = &self.name;
-        let mut server = client(&server_url());
         let end_sessions =
             "SELECT pg_terminate_backend(pid) FROM pg_stat_activity WHERE datname = $1";
-        let _ = server.execute(end_sessions, &[name]);
-        let _ = server.batch_execute(&format!("DROP DATABASE {name}"));
+        for url in [server_url()].into_iter().chain(worker_urls()) {
+            let mut server = client(&url);
+            let _ = server.execute(end_sessions, &[name]);
+            let _ = server.batch_execute(&format!("DROP DATABASE {name}"));
+        }
     }
 }

@@ -1,0 +1,105 @@
+//! Workers that fail, and shards that move.
+
+use std::sync::atomic::Ordering::Relaxed;
+
+use neograph_pg::ErrorKind;
+
+use super::{Citus, Load};
+use crate::support::cluster::wait_until;
+use crate::support::records::{chat, checkpoint, latest, list, pending_write, save_all};
+
+#[test]
+#[ignore = "needs Citus"]
+fn a_worker_that_crashes_under_load_loses_and_repeats_nothing() {
+    let mut citus = Citus::start();
+    let store = citus.store();
+    Load::around(&store, |load| {
+        for worker in &mut citus.workers {
+            let before = load.failures.load(Relaxed);
+            worker.crash();
+            wait_until("calls fail", || load.failures.load(Relaxed) > before + 5);
+            worker.restart();
+            load.go_on();
+        }
+    });
+}
+
+#[test]
+#[ignore = "needs Citus"]
+fn a_thread_whose_worker_is_down_fails_and_never_looks_empty() {
+    let mut citus = Citus::start();
+    let store = citus.store();
+    let id = citus.thread_on(0, |n| format!("t{n}"));
+    let saved = save_all(&store, chat(&id, 2, 100));
+    citus.workers[0].crash();
+    let by_thread = store.load_latest(&id).wait().unwrap_err();
+    assert_eq!(by_thread.kind(), ErrorKind::Connection, "{by_thread}");
+    let by_id = store.load_by_id(&saved[1].id).wait().unwrap_err();
+    assert_eq!(by_id.kind(), ErrorKind::Connection, "{by_id}");
+    citus.workers[0].restart();
+    assert_eq!(latest(&store, &id).as_ref(), saved.first());
+}
+
+/// Citus reports this in the same way as a commit whose answer was lost, which may have been stored.
+#[test]
+#[ignore = "needs Citus"]
+fn a_commit_that_fails_on_the_worker_has_an_unknown_outcome() {
+    let citus = Citus::start();
+    drop(citus.store());
+    let id = citus.thread_on(0, |n| format!("t{n}"));
+    let shard = citus.place(&id).0;
+    let refuse_commits = format!(
+        "SET citus.enable_ddl_propagation = off;
+        CREATE FUNCTION refuse() RETURNS trigger LANGUAGE plpgsql AS $$ BEGIN RAISE 'no'; END $$;
+        CREATE CONSTRAINT TRIGGER refuse AFTER INSERT ON neograph_checkpoints_{shard}
+        INITIALLY DEFERRED FOR EACH ROW EXECUTE FUNCTION refuse();
+        ALTER DATABASE postgres SET default_transaction_isolation = serializable"
+    );
+    let mut worker = citus.workers[0].client();
+    (worker.batch_execute("SET citus.enable_manual_changes_to_shards = on")).unwrap();
+    worker.batch_execute(&refuse_commits).unwrap();
+    let store = citus.store();
+    let error = store.save(checkpoint(&id, "empty", &[])).wait();
+    let error = error.unwrap_err();
+    assert_eq!(error.kind(), ErrorKind::OutcomeUnknown, "{error}");
+    assert_eq!(list(&store, &id), []);
+}
+
+#[test]
+#[ignore = "needs Citus"]
+fn shards_move_under_load_and_no_call_fails() {
+    let citus = Citus::start();
+    let (store, rival) = (citus.store(), citus.store());
+    let mut written = 0_i64;
+    let failures = Load::around(&store, |load| {
+        let moves = || {
+            for mode in ["force_logical", "block_writes"] {
+                let (shard, from) = citus.place("shared");
+                let [from, to] = [from, 1 - from].map(|worker| citus.workers[worker].port());
+                let sql = format!(
+                    "SELECT citus_move_shard_placement(
+                        {shard}, '127.0.0.1', {from}, '127.0.0.1', {to}, '{mode}')"
+                );
+                citus.coordinator.client().batch_execute(&sql).unwrap();
+                load.go_on();
+            }
+        };
+        std::thread::scope(|scope| {
+            let mover = scope.spawn(moves);
+            // Only the thread's lock keeps two stores from giving their writes one number.
+            while !mover.is_finished() {
+                let puts = [&store, &rival].map(|store| {
+                    written += 1;
+                    let write = pending_write(&format!("task{written}"), "1");
+                    scope.spawn(|| store.put_writes("shared", "step", write).wait().unwrap())
+                });
+                puts.into_iter().for_each(|put| put.join().unwrap());
+            }
+        });
+    });
+    assert_eq!(failures, 0);
+    let sql = "SELECT count(*), count(DISTINCT seq) FROM neograph_checkpoint_writes
+        WHERE thread_id = 'shared'";
+    let row = citus.coordinator.client().query_one(sql, &[]).unwrap();
+    assert_eq!((row.get(0), row.get(1)), (written, written));
+}
