@@ -126,7 +126,7 @@ fn a_late_step_does_not_revive_an_erased_thread() {
     let before = fill(&holder, "t");
     other.delete_thread("t").wait().unwrap();
     for thread_id in ["t", CHILD] {
-        for write in [Write::Save, Write::Put, Write::Clear] {
+        for write in Write::ALL {
             let (call, _) = write.on(&holder, thread_id, &before);
             fails(call.wait(), ErrorKind::Conflict);
         }

@@ -14,6 +14,7 @@ use crate::Result;
 #[derive(Debug)]
 pub(super) enum Value<'a> {
     Text(Option<Cow<'a, str>>),
+    Jsonb(String),
     Bytes(Option<&'a [u8]>),
     Bigint(Option<i64>),
     Integer(i32),
@@ -35,7 +36,6 @@ conversions! {
     Option<&'a str> => |text: Option<&'a str>| Self::Text(text.map(Cow::Borrowed)),
     &'a str => |text| Self::Text(Some(Cow::Borrowed(text))),
     &'a String => |text: &'a String| Self::Text(Some(Cow::Borrowed(text))),
-    String => |text| Self::Text(Some(Cow::Owned(text))),
     Option<&'a [u8]> => Self::Bytes,
     Option<i64> => Self::Bigint,
     i64 => |number| Self::Bigint(Some(number)),
@@ -47,6 +47,7 @@ impl Value<'_> {
     fn sql(&self) -> (&(dyn ToSql + Sync), Type, Type) {
         match self {
             Self::Text(it) => (it, Type::TEXT, Type::TEXT_ARRAY),
+            Self::Jsonb(_) => (self, Type::JSONB, Type::JSONB_ARRAY),
             Self::Bytes(it) => (it, Type::BYTEA, Type::BYTEA_ARRAY),
             Self::Bigint(it) => (it, Type::INT8, Type::INT8_ARRAY),
             Self::Integer(it) => (it, Type::INT4, Type::INT4_ARRAY),
@@ -61,7 +62,13 @@ impl ToSql for Value<'_> {
         kind: &Type,
         out: &mut BytesMut,
     ) -> std::result::Result<IsNull, Box<dyn Error + Sync + Send>> {
-        self.sql().0.to_sql_checked(kind, out)
+        let Self::Jsonb(text) = self else {
+            return self.sql().0.to_sql_checked(kind, out);
+        };
+        // JSONB travels as a version number and text.
+        out.extend_from_slice(&[1]);
+        out.extend_from_slice(text.as_bytes());
+        Ok(IsNull::No)
     }
 
     fn accepts(_: &Type) -> bool {
@@ -128,17 +135,23 @@ impl<'a> Statement<'a> {
         self.add(Parameter::Many(items.collect()), kind)
     }
 
+    /// `name=>$number`, and what follows. Formatting would take a tenth of a small save's time here.
+    fn name(&mut self, name: &str, number: usize, then: &str) {
+        self.sql
+            .extend([name, "=>$", itoa::Buffer::new().format(number), then]);
+    }
+
     /// `function(name => $1, …)`.
     fn one(&mut self, call: &'a Arguments) {
         self.sql.extend([call.function, "("]);
         for (name, value) in &call.scalars {
             let (value, kind, _) = value.sql();
             let number = self.add(Parameter::One(value), kind);
-            let _ = write!(self.sql, "{name}=>${number},");
+            self.name(name, number, ",");
         }
         for (name, kind, items) in &call.arrays {
             let number = self.add_array(items.iter(), kind.clone());
-            let _ = write!(self.sql, "{name}=>${number},");
+            self.name(name, number, ",");
         }
         self.sql.pop();
         self.sql.push(')');
@@ -152,7 +165,7 @@ impl<'a> Statement<'a> {
         for (nth, (name, value)) in calls[0].scalars.iter().enumerate() {
             let values = calls.iter().map(|call| &call.scalars[nth].1);
             let number = self.add_array(values, value.sql().2);
-            let _ = write!(self.sql, "{name}=>${number}[i],");
+            self.name(name, number, "[i],");
         }
         for (nth, (name, kind, _)) in calls[0].arrays.iter().enumerate() {
             let items = calls.iter().flat_map(|call| &call.arrays[nth].2);

@@ -2,7 +2,7 @@
 
 use std::mem::take;
 
-use super::calls::Arguments;
+use super::calls::{Arguments, Value};
 use super::load::{self, Pick};
 use super::{Session, Shared};
 use crate::format::draft::Draft;
@@ -185,7 +185,9 @@ impl Save {
 
     pub(super) fn arguments<'a>(&'a self, call: &mut Arguments<'a>) {
         let (head, routing) = (&self.draft.head, &self.draft.head.routing);
-        let json = |result: serde_json::Result<String>| result.expect("strings always serialize");
+        let json = |result: serde_json::Result<String>| {
+            Value::Jsonb(result.expect("strings always serialize"))
+        };
         call.with("id", &routing.id)
             .with("parent", &routing.parent_id)
             .with("node", &routing.current_node)
@@ -198,7 +200,10 @@ impl Save {
                 "barriers",
                 json(serde_json::to_string(&routing.barrier_state)),
             )
-            .with("map", plan::version_map(&self.draft, self.values()))
+            .with(
+                "map",
+                Value::Jsonb(plan::version_map(&self.draft, self.values())),
+            )
             .with("global_version", head.global_version)
             .with("metadata", &head.metadata)
             .with("step", routing.step)

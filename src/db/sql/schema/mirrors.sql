@@ -23,7 +23,7 @@ $$;
 -- The mirror of a value that adds `tail` to the row `base`.
 CREATE OR REPLACE FUNCTION neograph_pg_extend_v2(thread text, name text, base bigint, tail text)
 RETURNS jsonb
-LANGUAGE plpgsql AS $$
+LANGUAGE plpgsql STABLE AS $$
 DECLARE
     mirror jsonb;
 BEGIN

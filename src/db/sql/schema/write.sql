@@ -56,7 +56,7 @@ $$;
 CREATE OR REPLACE FUNCTION neograph_pg_save_v2(
     thread text, root text, claim bigint, ledger text, receipt bigint, turn integer, nth integer,
     durable boolean,
-    id text, parent text, node text, next_nodes text, phase text, barriers text, map text,
+    id text, parent text, node text, next_nodes jsonb, phase text, barriers jsonb, map jsonb,
     global_version bigint, metadata text, step bigint, saved_ms bigint, schema_version integer,
     shape text, versions text, their_shape text, digest bytea, sealed bytea, token bigint,
     obliged boolean, keep_place boolean, anchor_id text, anchor_token bigint,
@@ -71,7 +71,7 @@ DECLARE
     answer text := neograph_pg_enter_v2(thread, root, claim, ledger, receipt, turn, nth, durable);
     latest bigint[];
     taken integer[];
-    filed jsonb := map::jsonb;
+    place bigint;
     serves boolean;
     i integer;
 BEGIN
@@ -109,7 +109,7 @@ BEGIN
                 RETURN neograph_pg_refuse_v2(ledger, receipt, nth, 'stale');
             END IF;
             numbers[i] := spares[i];
-            filed := filed || jsonb_build_object(names[i], spares[i]);
+            map := map || jsonb_build_object(names[i], spares[i]);
             answer := concat(coalesce(answer, 'refiled'), ' ', i);
         END LOOP;
         IF serves THEN
@@ -133,32 +133,37 @@ BEGIN
         WHERE numbers[n] IS NOT NULL;
     END IF;
 
-    INSERT INTO neograph_checkpoints AS c (
+    -- Rows that were copied or replicated here came without their sequence.
+    place := greatest(nextval('neograph_checkpoints_save_seq'), latest[1] + 1);
+    INSERT INTO neograph_checkpoints (
         thread_id, checkpoint_id, parent_id, current_node, next_nodes, interrupt_phase,
         barrier_state, channel_versions, global_version, metadata, metadata_text, step,
         timestamp_ms, schema_version, checkpoint_shape_text, ngpg_shape, ngpg_versions,
         ngpg_digest, ngpg_sealed, ngpg_token, save_seq
     ) VALUES (
-        thread, id, parent, node, next_nodes::jsonb, phase,
-        barriers::jsonb, filed, global_version, neograph_pg_mirror_v2(metadata), metadata, step,
+        thread, id, parent, node, next_nodes, phase,
+        barriers, map, global_version, neograph_pg_mirror_v2(metadata), metadata, step,
         saved_ms, schema_version, their_shape, shape, versions,
-        digest, sealed, token,
-        -- Rows that were copied or replicated here came without their sequence.
-        greatest(nextval('neograph_checkpoints_save_seq'), latest[1] + 1)
+        digest, sealed, token, place
     )
-    ON CONFLICT (thread_id, checkpoint_id) DO UPDATE SET
-        parent_id = excluded.parent_id, current_node = excluded.current_node,
-        next_nodes = excluded.next_nodes, interrupt_phase = excluded.interrupt_phase,
-        barrier_state = excluded.barrier_state, channel_versions = excluded.channel_versions,
-        global_version = excluded.global_version, metadata = excluded.metadata,
-        metadata_text = excluded.metadata_text, step = excluded.step,
-        timestamp_ms = excluded.timestamp_ms, schema_version = excluded.schema_version,
-        checkpoint_shape = NULL, checkpoint_shape_text = excluded.checkpoint_shape_text,
-        ngpg_shape = excluded.ngpg_shape, ngpg_versions = excluded.ngpg_versions,
-        ngpg_digest = excluded.ngpg_digest, ngpg_sealed = excluded.ngpg_sealed,
-        ngpg_token = excluded.ngpg_token,
-        save_seq = CASE WHEN keep_place THEN c.save_seq ELSE excluded.save_seq END,
-        ngpg_saved_at = CASE WHEN keep_place THEN c.ngpg_saved_at ELSE excluded.ngpg_saved_at END;
+    -- With DO UPDATE, every save would pay for setting that up.
+    ON CONFLICT (thread_id, checkpoint_id) DO NOTHING;
+    IF NOT FOUND THEN
+        UPDATE neograph_checkpoints AS c SET
+            parent_id = parent, current_node = node, next_nodes = next_nodes,
+            interrupt_phase = phase, barrier_state = barriers, channel_versions = map,
+            global_version = global_version, metadata = neograph_pg_mirror_v2(metadata),
+            metadata_text = metadata, step = step, timestamp_ms = saved_ms,
+            schema_version = schema_version, checkpoint_shape = NULL,
+            checkpoint_shape_text = their_shape, ngpg_shape = shape, ngpg_versions = versions,
+            ngpg_digest = digest, ngpg_sealed = sealed, ngpg_token = token,
+            save_seq = CASE WHEN keep_place THEN c.save_seq ELSE place END,
+            ngpg_saved_at = CASE WHEN keep_place THEN c.ngpg_saved_at ELSE now() END
+        WHERE c.thread_id = thread AND c.checkpoint_id = id;
+        IF NOT FOUND THEN
+            RAISE 'a checkpoint was deleted while it was being replaced' USING ERRCODE = '40001';
+        END IF;
+    END IF;
 
     IF obliged THEN
         INSERT INTO neograph_checkpoint_managed_budget_obligations (thread_id) VALUES (thread)
@@ -238,7 +243,8 @@ $$;
 -- Erases a thread and its `descendants`, which the client picked from `seen`, the subgraphs that a
 -- search found. If that search now finds others, it returns them and erases nothing.
 --
--- A claim does not stop it: the holder loses the claim, so that a late step revives nothing.
+-- Another's claim does not stop it: the holder loses the claim, so that a late step revives nothing.
+-- But a holder that has lost its own must not erase its successor's work.
 CREATE OR REPLACE FUNCTION neograph_pg_delete_v2(
     thread text, root text, claim bigint, ledger text, receipt bigint, turn integer, nth integer,
     durable boolean,
@@ -254,6 +260,12 @@ BEGIN
         ignored := neograph_pg_lock_v2(root, false);
     END IF;
     ignored := neograph_pg_enter_v2(thread, NULL, NULL, ledger, receipt, turn, nth, durable);
+    IF claim IS NOT NULL THEN
+        PERFORM FROM neograph_pg_claims AS c WHERE c.thread_id = root AND c.holder = claim;
+        IF NOT FOUND THEN
+            RETURN neograph_pg_refuse_v2(ledger, receipt, nth, 'lost');
+        END IF;
+    END IF;
     subgraphs := ARRAY(
         SELECT member.thread_id
         FROM (SELECT key, tenant) AS search, LATERAL ({subgraphs}) AS member
