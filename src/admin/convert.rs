@@ -215,7 +215,7 @@ fn hold(
     {
         // Among rows without a number their order in the table decides, which rewriting changes.
         for row in rows.iter().filter(|row| row.get(1)) {
-            let sql = "UPDATE neograph_checkpoints SET save_seq = 0
+            let sql = "UPDATE neograph_checkpoints SET save_seq = 1
                 WHERE thread_id = $1 AND checkpoint_id = $2";
             session.query(
                 sql,
