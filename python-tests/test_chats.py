@@ -141,7 +141,7 @@ def test_erasing_a_thread_takes_its_words_and_grants_no_new_budget(
     store.delete_thread("chat")
     assert not database.holds("a secret reply")
     assert store.requires_managed_budget("chat")
-    with pytest.raises(RuntimeError, match="(?i)budget"):
+    with pytest.raises(ValueError, match="custody"):
         budgeted.say(store, "afresh")
 
 
