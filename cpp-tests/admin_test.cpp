@@ -82,7 +82,7 @@ TEST_P(Admin, PruneKeepsTheLastCheckpointsWholeWithTheirPendingWrites) {
     EXPECT_TRUE(store->get_writes("long", saved[5].id).empty());
     saved.resize(2);
     EXPECT_EQ(describe(open()->list("long")), describe(saved));
-    EXPECT_EQ(store->blob_count(), 3u * 3) << "each thread needs its topic and two message lists";
+    EXPECT_EQ(store->blob_count(), 3u * 2) << "each checkpoint that is left needs one row";
 }
 
 TEST_P(Admin, AnEmptyThreadIdPrunesThatThreadAndNotAll) {
@@ -112,7 +112,7 @@ TEST_P(Admin, ExpireDeletesIdleThreadsAndSparesInterruptedOnesUnlessAsked) {
     EXPECT_EQ(thread_ids(), (Words{"fresh", "paused", "working"}));
     EXPECT_EQ(expire({.idle = 1h, .include_interrupted = true}), std::pair(1, 2));
     EXPECT_EQ(thread_ids(), (Words{"fresh", "working"}));
-    EXPECT_EQ(store->blob_count(), 4u);
+    EXPECT_EQ(store->blob_count(), 2u);
 }
 
 TEST_P(Admin, IdlenessIsByTheServersClockAndOtherwiseByTheTimestamp) {

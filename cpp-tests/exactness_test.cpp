@@ -95,11 +95,13 @@ TEST_P(Exactness, LatestMeansLastSaved) {
 TEST_P(Exactness, AMissingValueRowIsAnErrorThatNamesIt) {
     const Checkpoint saved = start_chat("thread");
     writer->save(saved);
-    sql.run("DELETE FROM neograph_checkpoint_blobs WHERE channel = 'topic'");
+    // Compact storage keeps the whole state in one row, which has no channel.
+    sql.run("DELETE FROM neograph_checkpoint_blobs WHERE channel IN ('topic', '')");
+    const std::string name = GetParam() == Storage::Compact ? saved.id : "topic";
 
-    EXPECT_TRUE(fails_with(Kind::Corrupt, "topic", [&] { reader->load_latest("thread"); }));
-    EXPECT_TRUE(fails_with(Kind::Corrupt, "topic", [&] { reader->load_by_id(saved.id); }));
-    EXPECT_TRUE(fails_with(Kind::Corrupt, "topic", [&] { writer->list("thread"); }));
+    EXPECT_TRUE(fails_with(Kind::Corrupt, name, [&] { reader->load_latest("thread"); }));
+    EXPECT_TRUE(fails_with(Kind::Corrupt, name, [&] { reader->load_by_id(saved.id); }));
+    EXPECT_TRUE(fails_with(Kind::Corrupt, name, [&] { writer->list("thread"); }));
 }
 
 TEST_P(Exactness, ALongThreadIdWorksOrIsRefusedWithTheLimit) {

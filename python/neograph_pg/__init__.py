@@ -13,7 +13,16 @@ from ._engine import ENGINE_VERSION
 from ._claim import Claim
 from ._errors import CheckpointError, ErrorKind
 from ._hooks import CallReport, Login
-from ._records import HistoryEntry, Removed, Stats, ThreadInfo
+from ._records import (
+    Diff,
+    Fate,
+    HistoryEntry,
+    Removed,
+    RunState,
+    Stats,
+    ThreadInfo,
+    Transferred,
+)
 from ._store import PostgresCheckpointStore
 
 __all__ = [
@@ -21,11 +30,15 @@ __all__ = [
     "CallReport",
     "CheckpointError",
     "Claim",
+    "Diff",
     "ErrorKind",
+    "Fate",
     "HistoryEntry",
     "Login",
     "PostgresCheckpointStore",
     "Removed",
+    "RunState",
     "Stats",
     "ThreadInfo",
+    "Transferred",
 ]

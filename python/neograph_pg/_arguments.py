@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 import operator
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from datetime import timedelta
 from typing import Union
 
@@ -25,6 +25,14 @@ def text(name: str, value: str | bytes) -> bytes:
 
 def maybe_text(name: str, value: str | None) -> bytes | None:
     return None if value is None else text(name, value)
+
+
+def texts(name: str, values: Iterable[str]) -> list[bytes]:
+    if isinstance(values, (str, bytes)):
+        raise TypeError(
+            f"{name} must be a list of str, not one {type(values).__name__}"
+        )
+    return [text(f"each of {name}", value) for value in values]
 
 
 def key_list(keys: Sequence[bytes]) -> list[bytes]:

@@ -1,4 +1,5 @@
 import builtins
+from collections.abc import Callable
 from typing import Any
 
 from neograph_engine import Checkpoint, CheckpointStore, PendingWrite
@@ -34,11 +35,32 @@ class Store(CheckpointStore):  # type: ignore[misc]
         self, idle: int, include_interrupted: bool, dry_run: bool, prefix: bytes, /
     ) -> _Record: ...
     def _threads(
-        self, prefix: bytes, after: bytes | None, limit: int, /
+        self,
+        prefix: bytes,
+        after: bytes | None,
+        limit: int,
+        families: bool,
+        state: int | None,
+        family_of: bytes | None,
+        /,
     ) -> builtins.list[_Record]: ...
     def _history(
         self, thread_id: bytes, before: bytes | None, metadata: str, limit: int, /
     ) -> builtins.list[_Record]: ...
+    def _delete_threads(
+        self, thread_ids: builtins.list[bytes], prefix: bytes | None, dry_run: bool, /
+    ) -> _Record: ...
+    def _diff(
+        self, thread_id: bytes, start: bytes | None, end: bytes | None, /
+    ) -> _Record: ...
+    def _export_threads(
+        self,
+        thread_ids: builtins.list[bytes],
+        prefix: bytes | None,
+        write: Callable[[bytes], None],
+        /,
+    ) -> _Record: ...
+    def _import_threads(self, read: Callable[[], bytes], /) -> _Record: ...
     def _stats(self) -> _Record: ...
     def _pool_size(self) -> int: ...
     def _blob_count(self) -> int: ...

@@ -2,19 +2,59 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
-from typing import Any
+from dataclasses import dataclass, field
+from typing import Any, Literal
 
 from neograph_engine import CheckpointPhase
+
+RunState = Literal["waiting", "unfinished", "finished"]
+
+
+@dataclass(frozen=True)
+class Fate:
+    """What a dry run says of one thread."""
+
+    thread_id: str
+    checkpoints: int
+    """How many would go."""
+    spared: (
+        Literal["family_active", "waiting", "program", "claimed", "needed_to_resume"]
+        | None
+    )
+    """Why more stay."""
 
 
 @dataclass(frozen=True)
 class Removed:
-    """What `prune` or `expire` removed or, in a dry run, would remove."""
+    """What was removed or, in a dry run, would be."""
 
     threads: int
-    """Trimmed by `prune`, deleted by `expire`."""
+    """Trimmed by `prune`, or deleted."""
     checkpoints: int
+    fates: list[Fate] = field(default_factory=list, compare=False, repr=False)
+    """Only from a dry run."""
+
+
+@dataclass(frozen=True)
+class Diff:
+    """What changed in a thread's state between two checkpoints."""
+
+    from_id: str | None
+    """None if there is no parent, and the patch starts from `{}`."""
+    to_id: str
+    patch: list[dict[str, Any]]
+    """A JSON Patch (RFC 6902) of `channel_values`."""
+
+
+@dataclass(frozen=True)
+class Transferred:
+    """What was exported or imported. A family is a thread with its subgraphs."""
+
+    families: int
+    checkpoints: int
+    pending_writes: int
+    unchanged: int
+    """Families that an import found there already."""
 
 
 @dataclass(frozen=True)
@@ -26,6 +66,13 @@ class ThreadInfo:
     bytes: int
     last_activity: int
     interrupted: bool
+    state: RunState
+    """Paused at an interrupt, under way or failed, or at its end."""
+    waiting_at: str | None
+    """The node, if it is waiting."""
+    subgraphs: int
+    """In a list of families, how many other threads it has."""
+    claimed: bool
 
 
 @dataclass(frozen=True)

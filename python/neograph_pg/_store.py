@@ -4,35 +4,33 @@ from __future__ import annotations
 
 import asyncio
 import builtins
-import json
 import time
 from collections.abc import AsyncIterator, Callable, Sequence
 from contextlib import asynccontextmanager
-from typing import TYPE_CHECKING, Any, Literal, NoReturn
+from typing import TYPE_CHECKING, Literal, NoReturn
 
 from neograph_engine import Checkpoint, PendingWrite
 
-from . import _native
 from ._arguments import (
     Duration,
     choice,
     count,
     flag,
     key_list,
-    maybe_text,
     milliseconds,
     text,
 )
 from ._claim import Claim
 from ._errors import CheckpointError
 from ._hooks import CallReport, Login, call_hook, password_hook
-from ._records import HistoryEntry, Removed, Stats, ThreadInfo
+from ._records import Stats
+from ._upkeep import Upkeep
 
 if TYPE_CHECKING:
     from typing_extensions import Self
 
 
-class PostgresCheckpointStore(_native.Store):
+class PostgresCheckpointStore(Upkeep):
     """Checkpoints in PostgreSQL, for `engine.set_checkpoint_store`.
 
     Any thread may call any method, and so may a forked child, which connects for itself.
@@ -189,80 +187,6 @@ class PostgresCheckpointStore(_native.Store):
             yield claim
         finally:
             await asyncio.shield(asyncio.to_thread(claim.__exit__))
-
-    def prune(
-        self,
-        keep_last: int,
-        *,
-        thread_id: str | None = None,
-        prefix: str = "",
-        dry_run: bool = False,
-    ) -> Removed:
-        """Keeps each thread's last checkpoints, and what they need in order to resume.
-
-        `thread_id` limits it to one thread, and `prefix` to those whose ids start so.
-        """
-        removed = self._prune(
-            count("keep_last", keep_last),
-            maybe_text("thread_id", thread_id),
-            flag("dry_run", dry_run),
-            text("prefix", prefix),
-        )
-        return Removed(**removed)
-
-    def expire(
-        self,
-        idle: Duration,
-        *,
-        include_interrupted: bool = False,
-        prefix: str = "",
-        dry_run: bool = False,
-    ) -> Removed:
-        """Deletes the threads that have been idle for this long, each with its subgraphs.
-
-        Those that wait at an interrupt stay, unless `include_interrupted`. `prefix`
-        limits it to the threads whose ids start so.
-        """
-        removed = self._expire(
-            milliseconds("idle", idle),
-            flag("include_interrupted", include_interrupted),
-            flag("dry_run", dry_run),
-            text("prefix", prefix),
-        )
-        return Removed(**removed)
-
-    def threads(
-        self, *, prefix: str = "", after: str | None = None, limit: int = 100
-    ) -> builtins.list[ThreadInfo]:
-        """One page of threads, ordered by id. `after` is the last id of the page before."""
-        page = self._threads(
-            text("prefix", prefix), maybe_text("after", after), count("limit", limit)
-        )
-        return [ThreadInfo(**thread) for thread in page]
-
-    def history(
-        self,
-        thread_id: str,
-        *,
-        before: str | None = None,
-        metadata: Any = None,
-        limit: int = 100,
-    ) -> builtins.list[HistoryEntry]:
-        """One page of a thread's checkpoints without their values, last saved first.
-
-        `before` is the last id of the page before. With `metadata`, only checkpoints
-        whose metadata contains it are listed.
-        """
-        page = self._history(
-            text("thread_id", thread_id),
-            maybe_text("before", before),
-            json.dumps(metadata, allow_nan=False),
-            count("limit", limit),
-        )
-        return [
-            HistoryEntry(**{**entry, "metadata": json.loads(entry["metadata"])})
-            for entry in page
-        ]
 
     def blob_count(self) -> int:
         """The number of value rows, over all threads."""

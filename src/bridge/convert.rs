@@ -3,13 +3,13 @@
 use std::time::Duration;
 
 use super::ffi::shared::{
-    BarrierOut, CheckpointIn, CheckpointOut, Counters, Failure, HistoryOut, Kind, MaybeText, Name,
-    Reply, ThreadOut, WriteIn, WriteOut,
+    BarrierOut, CheckpointIn, CheckpointOut, Counters, Failure, Kind, MaybeText, Name, Reply,
+    SelectionIn, WriteIn, WriteOut,
 };
 use super::operation::Output;
 use crate::{
-    Checkpoint, Checkpoints, Error, ErrorKind, HistoryEntry, Json, MAX_CALL_BYTES, PendingWrite,
-    Phase, Removed, Result, Stats, ThreadInfo,
+    Checkpoint, Checkpoints, Error, ErrorKind, Json, MAX_CALL_BYTES, PendingWrite, Phase, Result,
+    Stats,
 };
 
 pub(super) fn text<'a>(what: &str, bytes: &'a [u8]) -> Result<&'a str> {
@@ -43,6 +43,14 @@ pub(super) fn millis(count: i64) -> Duration {
 impl MaybeText<'_> {
     pub(super) fn get(&self, what: &str) -> Result<Option<String>> {
         self.is_set.then(|| owned(what, self.text)).transpose()
+    }
+}
+
+impl SelectionIn<'_> {
+    /// The ids, and the prefix.
+    pub(super) fn get(&self) -> Result<(Vec<String>, Option<String>)> {
+        let ids = self.thread_ids.iter().map(|id| owned("thread id", id.text));
+        Ok((ids.collect::<Result<_>>()?, self.prefix.get("prefix")?))
     }
 }
 
@@ -200,17 +208,6 @@ impl From<bool> for Output {
     }
 }
 
-impl From<Removed> for Output {
-    fn from(removed: Removed) -> Self {
-        Reply {
-            removed_threads: removed.threads,
-            count: removed.checkpoints,
-            ..Reply::default()
-        }
-        .into()
-    }
-}
-
 impl From<Option<Checkpoint>> for Output {
     fn from(checkpoint: Option<Checkpoint>) -> Self {
         Self {
@@ -248,45 +245,6 @@ impl From<Vec<PendingWrite>> for Output {
         });
         Reply {
             writes: writes.collect(),
-            ..Reply::default()
-        }
-        .into()
-    }
-}
-
-impl From<Vec<ThreadInfo>> for Output {
-    fn from(threads: Vec<ThreadInfo>) -> Self {
-        let threads = threads.into_iter().map(|from| ThreadOut {
-            thread_id: from.thread_id,
-            checkpoints: from.checkpoints,
-            bytes: from.bytes,
-            last_activity: from.last_activity,
-            interrupted: from.interrupted,
-        });
-        Reply {
-            threads: threads.collect(),
-            ..Reply::default()
-        }
-        .into()
-    }
-}
-
-impl From<Vec<HistoryEntry>> for Output {
-    fn from(entries: Vec<HistoryEntry>) -> Self {
-        let history = entries.into_iter().map(|from| HistoryOut {
-            id: from.id,
-            parent_id: from.parent_id,
-            current_node: from.current_node,
-            next_nodes: from.next_nodes,
-            phase: from.interrupt_phase.as_str().to_owned(),
-            metadata: from.metadata.into_string(),
-            step: from.step,
-            timestamp: from.timestamp,
-            changed_channels: from.changed_channels,
-            starts_branch: from.starts_branch,
-        });
-        Reply {
-            history: history.collect(),
             ..Reply::default()
         }
         .into()

@@ -152,6 +152,54 @@ pub(super) mod shared {
         bytes: u64,
         last_activity: i64,
         interrupted: bool,
+        state: State,
+        waiting_at: String,
+        subgraphs: u64,
+        claimed: bool,
+    }
+
+    /// `RunState`, and in a query the lack of one.
+    enum State {
+        Waiting,
+        Unfinished,
+        Finished,
+        Any,
+    }
+
+    struct ThreadsIn<'a> {
+        prefix: &'a [u8],
+        after: MaybeText<'a>,
+        limit: usize,
+        families: bool,
+        state: State,
+        family_of: MaybeText<'a>,
+    }
+
+    /// Some threads by their ids, or by the start of those.
+    struct SelectionIn<'a> {
+        thread_ids: Vec<Name<'a>>,
+        prefix: MaybeText<'a>,
+    }
+
+    struct FateOut {
+        thread_id: String,
+        checkpoints: u64,
+        spared: String,
+    }
+
+    #[derive(Default)]
+    struct DiffOut {
+        from: String,
+        to: String,
+        patch: String,
+    }
+
+    #[derive(Default)]
+    struct TransferOut {
+        families: u64,
+        checkpoints: u64,
+        pending_writes: u64,
+        unchanged: u64,
     }
 
     struct HistoryOut {
@@ -195,6 +243,9 @@ pub(super) mod shared {
         writes: Vec<WriteOut>,
         threads: Vec<ThreadOut>,
         history: Vec<HistoryOut>,
+        fates: Vec<FateOut>,
+        diff: DiffOut,
+        transfer: TransferOut,
         removed_threads: u64,
         count: u64,
     }
@@ -220,11 +271,14 @@ pub(super) mod shared {
         type Waker;
         type Policy;
         type Hooks;
+        type Stream;
 
         fn wake(self: &Waker);
         fn decide(self: &Policy, journal: &JournalOut, decision: &mut Decision) -> bool;
         fn password(self: &Hooks, login: &LoginOut) -> PasswordIn;
         fn observe(self: &Hooks, report: &ReportOut);
+        fn read(self: &Stream, into: &mut [u8]) -> isize;
+        fn write(self: &Stream, lines: &[u8]) -> bool;
     }
 
     extern "Rust" {
@@ -281,8 +335,20 @@ pub(super) mod shared {
             prefix: &[u8],
             dry_run: bool,
         ) -> Box<Operation>;
-        fn threads(self: &Handle, prefix: &[u8], after: &MaybeText, limit: usize)
-        -> Box<Operation>;
+        fn delete_threads(self: &Handle, threads: &SelectionIn, dry_run: bool) -> Box<Operation>;
+        fn threads(self: &Handle, query: &ThreadsIn) -> Box<Operation>;
+        fn diff(
+            self: &Handle,
+            thread_id: &[u8],
+            from: &MaybeText,
+            to: &MaybeText,
+        ) -> Box<Operation>;
+        fn export_threads(
+            self: &Handle,
+            threads: &SelectionIn,
+            sink: SharedPtr<Stream>,
+        ) -> Box<Operation>;
+        fn import_threads(self: &Handle, source: SharedPtr<Stream>) -> Box<Operation>;
         fn history(
             self: &Handle,
             thread_id: &[u8],
@@ -321,15 +387,13 @@ pub(super) mod shared {
     }
 }
 
-// SAFETY: `wake` locks what it touches, and `shared_ptr` counts atomically.
-unsafe impl Send for shared::Waker {}
-// SAFETY: as above.
-unsafe impl Sync for shared::Waker {}
-// SAFETY: as above, for `decide`.
-unsafe impl Send for shared::Policy {}
-// SAFETY: as above.
-unsafe impl Sync for shared::Policy {}
-// SAFETY: the hooks are never changed, and the application is told that any thread calls them.
-unsafe impl Send for shared::Hooks {}
-// SAFETY: as above.
-unsafe impl Sync for shared::Hooks {}
+/// Lets Rust's threads share the classes of `callbacks.h`.
+macro_rules! thread_safe {
+    ($($class:ident),*) => {$(
+        // SAFETY: each locks what it changes, and `shared_ptr` counts atomically.
+        unsafe impl Send for shared::$class {}
+        // SAFETY: as above.
+        unsafe impl Sync for shared::$class {}
+    )*};
+}
+thread_safe!(Hooks, Policy, Stream, Waker);

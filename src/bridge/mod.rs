@@ -1,22 +1,22 @@
 //! [`Store`] as C++ calls it. Nothing else in the crate knows of C++, and no panic leaves here.
 
+mod admin;
 mod budget;
 mod claim;
 mod convert;
 mod ffi;
 mod operation;
 mod options;
+mod transfer;
 
 use claim::ClaimHandle;
-use convert::{millis, text};
+use convert::text;
 use cxx::SharedPtr;
-use ffi::shared::{CheckpointIn, Counters, Failure, Hooks, MaybeText, Settings, WriteIn};
+use ffi::shared::{CheckpointIn, Counters, Failure, Hooks, Settings, WriteIn};
 use operation::{Operation, Output};
 
 use crate::error::contain;
-use crate::{
-    Call, ErrorKind, ExpireOptions, HistoryQuery, Json, PruneOptions, Result, Store, ThreadQuery,
-};
+use crate::{Call, ErrorKind, Result, Store};
 
 /// A store, or the reason why it did not open.
 struct Handle(Result<Store>);
@@ -48,10 +48,16 @@ impl Handle {
         &self,
         make: impl FnOnce(&Store) -> Result<Call<T>>,
     ) -> Box<Operation> {
-        Operation::new(|| {
-            let store = self.0.as_ref().map_err(Clone::clone)?;
-            Ok(make(store).unwrap_or_else(|error| Call::failed(&store.pool, error)))
-        })
+        Operation::new(|| self.call(make))
+    }
+
+    /// A bad argument becomes a call that fails, so that it is counted.
+    fn call<T: Send + 'static>(
+        &self,
+        make: impl FnOnce(&Store) -> Result<Call<T>>,
+    ) -> Result<Call<T>> {
+        let store = self.0.as_ref().map_err(Clone::clone)?;
+        Ok(make(store).unwrap_or_else(|error| Call::failed(&store.pool, error)))
     }
 
     fn close(&self) {
@@ -113,73 +119,5 @@ impl Handle {
 
     fn drop_schema(&self) -> Box<Operation> {
         self.operation(|store| Ok(store.drop_schema()))
-    }
-
-    fn prune(
-        &self,
-        keep_last: usize,
-        thread_id: &MaybeText,
-        prefix: &[u8],
-        dry_run: bool,
-    ) -> Box<Operation> {
-        self.operation(|store| {
-            let thread_id = thread_id.get("thread id")?;
-            Ok(store.prune(
-                PruneOptions {
-                    prefix: text("prefix", prefix)?.to_owned(),
-                    keep_last,
-                    thread_id,
-                    dry_run,
-                },
-                drop,
-            ))
-        })
-    }
-
-    fn expire(
-        &self,
-        idle_ms: i64,
-        include_interrupted: bool,
-        prefix: &[u8],
-        dry_run: bool,
-    ) -> Box<Operation> {
-        self.operation(|store| {
-            let options = ExpireOptions {
-                prefix: text("prefix", prefix)?.to_owned(),
-                idle: millis(idle_ms),
-                include_interrupted,
-                dry_run,
-            };
-            Ok(store.expire(options, drop))
-        })
-    }
-
-    fn threads(&self, prefix: &[u8], after: &MaybeText, limit: usize) -> Box<Operation> {
-        self.operation(|store| {
-            let (prefix, after) = (text("prefix", prefix)?.to_owned(), after.get("thread id")?);
-            Ok(store.threads(ThreadQuery {
-                prefix,
-                after,
-                limit,
-                ..ThreadQuery::default()
-            }))
-        })
-    }
-
-    fn history(
-        &self,
-        thread_id: &[u8],
-        before: &MaybeText,
-        metadata: &MaybeText,
-        limit: usize,
-    ) -> Box<Operation> {
-        self.operation(|store| {
-            Ok(store.history(HistoryQuery {
-                thread_id: thread(thread_id)?.to_owned(),
-                before: before.get("checkpoint id")?,
-                metadata: metadata.get("metadata")?.map(Json::trusted),
-                limit,
-            }))
-        })
     }
 }

@@ -42,11 +42,18 @@ impl Operation {
     pub(super) fn new<T: Into<Output> + Send + 'static>(
         make: impl FnOnce() -> Result<Call<T>>,
     ) -> Box<Self> {
+        Self::converting(make, Into::into)
+    }
+
+    pub(super) fn converting<T: Send + 'static>(
+        make: impl FnOnce() -> Result<Call<T>>,
+        convert: impl FnOnce(T) -> Output + Send + 'static,
+    ) -> Box<Self> {
         let run = contain(make).map(|call| -> Run {
             Box::new(|done| match done {
-                None => call.wait().map(|value| Begun::Finished(value.into())),
+                None => call.wait().map(|value| Begun::Finished(convert(value))),
                 Some(done) => Ok(Begun::Started(
-                    call.start(|result| done(result.map(Into::into))),
+                    call.start(|result| done(result.map(convert))),
                 )),
             })
         });

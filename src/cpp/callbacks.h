@@ -1,6 +1,8 @@
 // How Rust calls C++, from any thread. It needs neither asio nor the host.
 #pragma once
 
+#include "rust/cxx.h"
+
 namespace neograph_pg_bridge {
 
 struct Decision;
@@ -32,6 +34,17 @@ public:
 
     virtual PasswordIn password(const LoginOut& login) const noexcept = 0;
     virtual void observe(const ReportOut& report) const noexcept = 0;
+};
+
+/// Where an export goes, or an import comes from.
+class Stream {
+public:
+    virtual ~Stream() = default;
+
+    /// Returns how many bytes it read: 0 at the end, and -1 on a failure.
+    virtual rust::isize read(rust::Slice<std::uint8_t> into) const noexcept = 0;
+    /// Writes and flushes them all, or returns false.
+    virtual bool write(rust::Slice<const std::uint8_t> lines) const noexcept = 0;
 };
 
 }  // namespace neograph_pg_bridge

@@ -14,6 +14,10 @@ namespace neograph_pg_bridge {
 
 using Store = neograph::graph::PostgresCheckpointStore;
 
+static_assert(int(State::Waiting) == int(Store::RunState::Waiting) &&
+              int(State::Unfinished) == int(Store::RunState::Unfinished) &&
+              int(State::Finished) == int(Store::RunState::Finished));
+
 inline rust::Slice<const std::uint8_t> bytes(std::string_view text) {
     return {reinterpret_cast<const std::uint8_t*>(text.data()), text.size()};
 }
@@ -51,6 +55,8 @@ rust::Box<Operation> claim(const Handle& handle, const std::string& thread_id,
                            const Store::ClaimOptions& options);
 rust::Box<Operation> prune(const Handle& handle, const Store::PruneOptions& options);
 rust::Box<Operation> expire(const Handle& handle, const Store::ExpireOptions& options);
+rust::Box<Operation> delete_threads(const Handle& handle, const Store::DeleteOptions& options);
+rust::Box<Operation> diff(const Handle& handle, const Store::DiffQuery& query);
 rust::Box<Operation> threads(const Handle& handle, const Store::ThreadQuery& query);
 rust::Box<Operation> history(const Handle& handle, const Store::HistoryQuery& query);
 
@@ -65,6 +71,8 @@ std::optional<neograph::graph::Checkpoint> read_checkpoint(const Operation& oper
 std::vector<neograph::graph::Checkpoint> read_checkpoints(const Operation& operation);
 std::vector<neograph::graph::PendingWrite> read_writes(const Operation& operation);
 Store::Removed read_removed(const Operation& operation);
+Store::Diff read_diff(const Operation& operation);
+Store::Transferred read_transferred(const Operation& operation);
 std::vector<Store::ThreadInfo> read_threads(const Operation& operation);
 std::vector<Store::HistoryEntry> read_history(const Operation& operation);
 

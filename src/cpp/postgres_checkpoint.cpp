@@ -129,6 +129,22 @@ asio::awaitable<std::vector<Store::HistoryEntry>> Store::history_async(const His
                         bridge::read_history);
 }
 
+Store::Removed Store::delete_threads(const DeleteOptions& options) {
+    return impl_->wait(bridge::delete_threads(*impl_->handle, options), bridge::read_removed);
+}
+
+asio::awaitable<Store::Removed> Store::delete_threads_async(const DeleteOptions& options) {
+    return impl_->await(bridge::delete_threads(*impl_->handle, options), bridge::read_removed);
+}
+
+Store::Diff Store::diff(const DiffQuery& query) {
+    return impl_->wait(bridge::diff(*impl_->handle, query), bridge::read_diff);
+}
+
+asio::awaitable<Store::Diff> Store::diff_async(const DiffQuery& query) {
+    return impl_->await(bridge::diff(*impl_->handle, query), bridge::read_diff);
+}
+
 Store::Stats Store::stats() const {
     const bridge::Counters from = impl_->handle->counters();
     return {

@@ -118,7 +118,22 @@ std::vector<PendingWrite> read_writes(const Operation& operation) {
 
 Store::Removed read_removed(const Operation& operation) {
     const Reply from = reply(operation);
-    return {.threads = from.removed_threads, .checkpoints = from.count};
+    Store::Removed to{.threads = from.removed_threads, .checkpoints = from.count};
+    for (const auto& fate : from.fates) {
+        to.fates.push_back(
+            {std::string(fate.thread_id), fate.checkpoints, std::string(fate.spared)});
+    }
+    return to;
+}
+
+Store::Diff read_diff(const Operation& operation) {
+    const DiffOut diff = reply(operation).diff;
+    return {std::string(diff.from), std::string(diff.to), parse(diff.patch, diff.to)};
+}
+
+Store::Transferred read_transferred(const Operation& operation) {
+    const TransferOut from = reply(operation).transfer;
+    return {from.families, from.checkpoints, from.pending_writes, from.unchanged};
 }
 
 std::vector<Store::ThreadInfo> read_threads(const Operation& operation) {
@@ -131,6 +146,10 @@ std::vector<Store::ThreadInfo> read_threads(const Operation& operation) {
             .bytes = from.bytes,
             .last_activity = from.last_activity,
             .interrupted = from.interrupted,
+            .state = static_cast<Store::RunState>(from.state),
+            .waiting_at = std::string(from.waiting_at),
+            .subgraphs = from.subgraphs,
+            .claimed = from.claimed,
         });
     }
     return out;

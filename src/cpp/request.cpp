@@ -120,7 +120,23 @@ rust::Box<Operation> expire(const Handle& handle, const Store::ExpireOptions& op
 }
 
 rust::Box<Operation> threads(const Handle& handle, const Store::ThreadQuery& query) {
-    return handle.threads(bytes(query.prefix), maybe(query.after), query.limit);
+    return handle.threads({
+        .prefix = bytes(query.prefix),
+        .after = maybe(query.after),
+        .limit = query.limit,
+        .families = query.families,
+        .state = query.state ? static_cast<State>(*query.state) : State::Any,
+        .family_of = maybe(query.family_of),
+    });
+}
+
+rust::Box<Operation> delete_threads(const Handle& handle, const Store::DeleteOptions& options) {
+    return handle.delete_threads({names(options.thread_ids), maybe(options.prefix)},
+                                 options.dry_run);
+}
+
+rust::Box<Operation> diff(const Handle& handle, const Store::DiffQuery& query) {
+    return handle.diff(bytes(query.thread_id), maybe(query.from), maybe(query.to));
 }
 
 rust::Box<Operation> history(const Handle& handle, const Store::HistoryQuery& query) {

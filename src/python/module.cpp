@@ -1,5 +1,9 @@
 // neograph_pg._native. The package checks the arguments and gives the results their classes, so
 // durations here are milliseconds, JSON is text, and records are dicts.
+#include <istream>
+#include <ostream>
+
+#include "files.h"
 #include "store.h"
 
 namespace neograph_pg_python {
@@ -8,16 +12,32 @@ namespace {
 using namespace py::literals;
 using Text = const std::string&;
 using MaybeText = const std::optional<std::string>&;
+using Texts = const std::vector<std::string>&;
 using Milliseconds = std::chrono::milliseconds;
 
 py::dict record(const Base::Removed& from) {
-    return py::dict("threads"_a = from.threads, "checkpoints"_a = from.checkpoints);
+    py::list fates;
+    for (const auto& fate : from.fates)
+        fates.append(py::make_tuple(fate.thread_id, fate.checkpoints, fate.spared));
+    return py::dict("threads"_a = from.threads, "checkpoints"_a = from.checkpoints,
+                    "fates"_a = fates);
+}
+
+py::dict record(const Base::Diff& diff) {
+    return py::dict("from"_a = diff.from, "to"_a = diff.to, "patch"_a = diff.patch.dump());
+}
+
+py::dict record(const Base::Transferred& from) {
+    return py::dict("families"_a = from.families, "checkpoints"_a = from.checkpoints,
+                    "pending_writes"_a = from.pending_writes, "unchanged"_a = from.unchanged);
 }
 
 py::dict record(const Base::ThreadInfo& from) {
     return py::dict("thread_id"_a = from.thread_id, "checkpoints"_a = from.checkpoints,
                     "bytes"_a = from.bytes, "last_activity"_a = from.last_activity,
-                    "interrupted"_a = from.interrupted);
+                    "interrupted"_a = from.interrupted, "state"_a = static_cast<int>(from.state),
+                    "waiting_at"_a = from.waiting_at, "subgraphs"_a = from.subgraphs,
+                    "claimed"_a = from.claimed);
 }
 
 py::dict record(const Base::HistoryEntry& from) {
@@ -67,8 +87,32 @@ auto expire(Store& store, std::int64_t idle, bool include_interrupted, bool dry_
         [&] { return store.expire({Milliseconds(idle), include_interrupted, dry_run, prefix}); });
 }
 
-auto threads(Store& store, Text prefix, MaybeText after, std::size_t limit) {
-    return ask([&] { return store.threads({prefix, after, limit}); });
+auto delete_threads(Store& store, Texts thread_ids, MaybeText prefix, bool dry_run) {
+    return ask([&] { return store.delete_threads({thread_ids, prefix, dry_run}); });
+}
+
+auto threads(Store& store, Text prefix, MaybeText after, std::size_t limit, bool families,
+             std::optional<int> state, MaybeText family_of) {
+    Base::ThreadQuery query{prefix, after, limit, families, {}, family_of};
+    if (state) query.state = static_cast<Base::RunState>(*state);
+    return ask([&] { return store.threads(query); });
+}
+
+auto diff(Store& store, Text thread_id, MaybeText from, MaybeText to) {
+    return ask([&] { return store.diff({thread_id, from, to}); });
+}
+
+auto export_threads(Store& store, Texts thread_ids, MaybeText prefix, py::handle write) {
+    FileBuffer buffer(write);
+    std::ostream out(&buffer);
+    out.exceptions(std::ios::badbit);
+    return ask([&] { return store.export_threads({thread_ids, prefix}, out); });
+}
+
+auto import_threads(Store& store, py::handle read) {
+    FileBuffer buffer(read);
+    std::istream in(&buffer);
+    return ask([&] { return store.import_threads(in); });
 }
 
 auto history(Store& store, Text thread_id, MaybeText before, Text metadata, std::size_t limit) {
@@ -91,6 +135,10 @@ PYBIND11_MODULE(_native, module) {
         .def("_claim", claim)
         .def("_prune", prune)
         .def("_expire", expire)
+        .def("_delete_threads", delete_threads)
+        .def("_diff", diff)
+        .def("_export_threads", export_threads)
+        .def("_import_threads", import_threads)
         .def("_threads", threads)
         .def("_history", history)
         .def("_stats", [](const Store& store) { return ask([&] { return store.stats(); }); })

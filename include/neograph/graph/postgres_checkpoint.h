@@ -9,6 +9,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <functional>
+#include <iosfwd>
 #include <memory>
 #include <optional>
 #include <stdexcept>
@@ -170,16 +171,42 @@ public:
         std::string prefix = {};  ///< Only threads whose ids start with this, and their subgraphs.
     };
 
-    /// What `prune` or `expire` removed or, in a dry run, would remove.
+    /// Set either `thread_ids` or `prefix`.
+    struct DeleteOptions {
+        std::vector<std::string> thread_ids = {};
+        std::optional<std::string> prefix = {};  ///< Must not be empty.
+        bool dry_run = false;
+    };
+
+    /// What a dry run says of one thread.
+    struct Fate {
+        std::string thread_id;
+        std::uint64_t checkpoints = 0;  ///< How many would go.
+        /// Why more stay: "family_active", "waiting", "program", "claimed", "needed_to_resume" or
+        /// "".
+        std::string spared;
+    };
+
+    /// What was removed or, in a dry run, would be.
     struct Removed {
-        std::uint64_t threads = 0;  ///< Trimmed by `prune`, deleted by `expire`.
+        std::uint64_t threads = 0;  ///< Trimmed by `prune`, or deleted.
         std::uint64_t checkpoints = 0;
+        std::vector<Fate> fates = {};  ///< Only from a dry run.
+    };
+
+    enum class RunState {
+        Waiting,     ///< Paused at an interrupt.
+        Unfinished,  ///< Under way, or failed.
+        Finished,
     };
 
     struct ThreadQuery {
         std::string prefix;
         std::optional<std::string> after;  ///< The last `thread_id` of the previous page.
         std::size_t limit = 100;
+        bool families = false;  ///< One entry for a thread and its subgraphs, under its id.
+        std::optional<RunState> state = {};
+        std::optional<std::string> family_of = {};  ///< Only this thread's family, the root first.
     };
 
     struct ThreadInfo {
@@ -188,6 +215,10 @@ public:
         std::uint64_t bytes = 0;
         std::int64_t last_activity = 0;  ///< Unix milliseconds.
         bool interrupted = false;
+        RunState state = RunState::Finished;
+        std::string waiting_at = {};  ///< The node, if it is waiting.
+        std::uint64_t subgraphs = 0;  ///< In a list of families, how many other threads it has.
+        bool claimed = false;
     };
 
     struct HistoryQuery {
@@ -209,6 +240,33 @@ public:
         std::int64_t timestamp = 0;
         std::vector<std::string> changed_channels;  ///< Compared with the parent.
         bool starts_branch = false;                 ///< The parent has an earlier child.
+    };
+
+    /// Each id may be any start of one that is unique in the thread.
+    struct DiffQuery {
+        std::string thread_id;
+        std::optional<std::string> from = {};  ///< Unset means the parent of `to`.
+        std::optional<std::string> to = {};    ///< Unset means the latest.
+    };
+
+    struct Diff {
+        std::string from;  ///< Empty if there is no parent, and the patch starts from `{}`.
+        std::string to;
+        json patch;  ///< A JSON Patch (RFC 6902) of `channel_values`.
+    };
+
+    /// Set either `thread_ids` or `prefix`.
+    struct ExportOptions {
+        std::vector<std::string> thread_ids = {};
+        std::optional<std::string> prefix = {};  ///< Empty means every thread.
+    };
+
+    /// What was exported or imported. A family is a thread with its subgraphs.
+    struct Transferred {
+        std::uint64_t families = 0;
+        std::uint64_t checkpoints = 0;
+        std::uint64_t pending_writes = 0;
+        std::uint64_t unchanged = 0;  ///< Families that an import found there already.
     };
 
     /// Counters since construction, and two gauges.
@@ -308,6 +366,10 @@ public:
     Removed expire(const ExpireOptions& options);
     asio::awaitable<Removed> expire_async(const ExpireOptions& options);
 
+    /// Erases threads with their subgraphs, whether or not they are claimed.
+    Removed delete_threads(const DeleteOptions& options);
+    asio::awaitable<Removed> delete_threads_async(const DeleteOptions& options);
+
     /// One page of threads, ordered by id.
     std::vector<ThreadInfo> threads(const ThreadQuery& query);
     asio::awaitable<std::vector<ThreadInfo>> threads_async(const ThreadQuery& query);
@@ -316,6 +378,22 @@ public:
     std::vector<HistoryEntry> history(const HistoryQuery& query);
     asio::awaitable<std::vector<HistoryEntry>> history_async(const HistoryQuery& query);
 
+    /// What changed in a thread's state between two checkpoints.
+    Diff diff(const DiffQuery& query);
+    asio::awaitable<Diff> diff_async(const DiffQuery& query);
+
+    /// Writes whole families as JSON Lines, decrypted and from one snapshot. Any thread may use the
+    /// stream until the call returns or its coroutine is destroyed, which waits for that use to
+    /// end.
+    Transferred export_threads(const ExportOptions& options, std::ostream& out);
+    asio::awaitable<Transferred> export_threads_async(const ExportOptions& options,
+                                                      std::ostream& out);
+
+    /// Stores an export, each family whole or not at all. It overwrites nothing: it passes over a
+    /// thread that differs, and then throws `Kind::Conflict`. The stream is used as above.
+    Transferred import_threads(std::istream& in);
+    asio::awaitable<Transferred> import_threads_async(std::istream& in);
+
     Stats stats() const;
     std::size_t reconnect_count() const;
     std::size_t pool_size() const;
@@ -323,7 +401,7 @@ public:
     /// The number of value rows, over all threads.
     std::size_t blob_count();
 
-    /// Erases every thread by dropping the three tables, then creates them again.
+    /// Erases every thread by dropping the tables, then creates them again.
     void drop_schema();
 
     /// Does what the destructor does. Later calls fail with `Kind::Closed`.
