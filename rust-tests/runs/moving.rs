@@ -75,8 +75,8 @@ fn families_move_exactly_through_every_storage() {
     let store = first.store();
     fill(&store);
     first.execute(
-        "UPDATE neograph_checkpoints SET ngpg_saved_at = now() - save_seq * interval '1 day';
-        UPDATE neograph_checkpoint_writes SET ngpg_saved_at = now() - seq * interval '1 hour'",
+        "UPDATE neograph_checkpoints SET ngpg_saved_at = to_timestamp(1.7e9 - step);
+        UPDATE neograph_checkpoint_writes SET ngpg_saved_at = to_timestamp(1.7e9 + seq * 0.5)",
     );
     let (expected, text) = (contents(&store), export(&store));
     for storage in [Storage::Compact, Storage::Encrypted, Storage::Compatible] {

@@ -138,11 +138,13 @@ fn add_subgraphs(session: &mut Session, page: &mut [ThreadInfo]) -> Result<()> {
     Ok(())
 }
 
-/// [`family::descendants`], but in one pass where there is no index to search for each thread.
+/// [`family::descendants`], but in one pass where a search for each thread would have no index, or
+/// would ask every shard.
 pub(super) fn descendants(session: &mut Session, tops: &[String]) -> Result<Vec<Vec<String>>> {
+    let is_scattered = session.shared.is_distributed() && tops.len() > 1;
     if tops.is_empty() {
         return Ok(Vec::new());
-    } else if tables::unmigrated(session)?.is_none() {
+    } else if !is_scattered && tables::unmigrated(session)?.is_none() {
         return family::descendants(session, tops);
     }
     let sql = "SELECT thread_id FROM neograph_checkpoints WHERE {has_family_key}
