@@ -67,21 +67,26 @@ pub(crate) struct Hints {
 /// Hints, and the state that they describe if there was room for it.
 pub(crate) type Remembered = (Arc<Hints>, Option<Arc<String>>);
 
-/// By thread; the least recently used go first. Hints are small and states are large, so each kind
-/// has its own share.
-pub(crate) struct HintCache(Mutex<(Lru<Arc<Hints>>, Lru<Arc<String>>)>);
+/// By thread; the least recently used go first.
+pub(crate) struct HintCache(Mutex<Shares>);
+
+/// Hints are small and states are large, so each kind has its own share.
+struct Shares {
+    hints: Lru<Arc<Hints>>,
+    states: Lru<Arc<String>>,
+}
 
 impl HintCache {
     pub(crate) fn new(capacity: usize) -> Self {
         let for_hints = capacity / 4;
-        Self(Mutex::new((
-            Lru::new(for_hints),
-            Lru::new(capacity - for_hints),
-        )))
+        Self(Mutex::new(Shares {
+            hints: Lru::new(for_hints),
+            states: Lru::new(capacity - for_hints),
+        }))
     }
 
     pub(crate) fn get(&self, thread_id: &str) -> Option<Remembered> {
-        let (hints, states) = &mut *self.0.lock();
+        let Shares { hints, states } = &mut *self.0.lock();
         Some((hints.get(thread_id)?, states.get(thread_id)))
     }
 
@@ -96,9 +101,9 @@ impl HintCache {
         let names = new.values.keys().map(|name| name.len() + CHANNEL_OVERHEAD);
         let bytes = names.sum::<usize>() + new.checkpoint_id.len();
         let patchable = (new.values.values()).any(|hint| hint.span.len() >= SHORTEST_PATCHED);
-        let fits = len <= self.0.lock().1.capacity;
+        let fits = len <= self.0.lock().states.capacity;
         let state = (patchable && fits).then(state);
-        let (hints, states) = &mut *self.0.lock();
+        let Shares { hints, states } = &mut *self.0.lock();
         hints.put(thread_id, Arc::new(new), bytes);
         match state {
             Some(state) => {
@@ -110,7 +115,7 @@ impl HintCache {
     }
 
     pub(crate) fn forget(&self, thread_id: &str) {
-        let (hints, states) = &mut *self.0.lock();
+        let Shares { hints, states } = &mut *self.0.lock();
         hints.remove(thread_id);
         states.remove(thread_id);
     }

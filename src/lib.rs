@@ -21,7 +21,7 @@
 //! # Ok::<(), neograph_pg::Error>(())
 //! ```
 //!
-//! `docs/architecture.md` follows a call through the modules.
+//! `docs/format.md` follows a call through the modules.
 
 mod admin;
 #[cfg(feature = "bridge")]

@@ -23,6 +23,7 @@ type Done = Box<dyn FnOnce(Result<Output>) + Send>;
 /// Runs a call: to its end, or, given a callback, in the background.
 type Run = Box<dyn FnOnce(Option<Done>) -> Result<Begun> + Send>;
 
+#[expect(clippy::large_enum_variant, reason = "only returned, and never kept")]
 enum Begun {
     Finished(Output),
     Started(Canceller),

@@ -28,5 +28,6 @@ FROM kept, walked
 WHERE
     walked.metadata IS NULL AND walked.checkpoint_id <> ''
     AND NOT EXISTS (
-        SELECT FROM walked AS copied WHERE copied.metadata ?| '{forked_from,migrated_from}'
+        SELECT FROM walked AS copied
+        WHERE copied.metadata ?| '{forked_from,migrated_from}'
     )

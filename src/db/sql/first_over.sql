@@ -1,6 +1,6 @@
--- The value rows ($2[i], $3[i]) of the thread $1 are first needed by the checkpoint $4[i]. Gives the
--- first checkpoint with which they pass $5 bytes. The length of text is known without reading it;
--- JSONB may be compressed, so it counts many times over.
+-- The value rows ($2[i], $3[i]) of the thread $1 are first needed by the checkpoint $4[i]. Gives
+-- the first checkpoint with which they pass $5 bytes. The length of text is known without reading
+-- it; JSONB may be compressed, so it counts many times over.
 SELECT sums.owner
 FROM (
     SELECT

@@ -1,4 +1,4 @@
--- The first $3 threads that match $1, follow $2 and may be in a state, from one pass over the table.
+-- The first $3 threads that match $1, follow $2 and may be in a state, in one pass over the table.
 -- An index could find them sooner, but every save would have to keep it up.
 --
 -- `place` orders a thread's checkpoints, except that those without a number may tie. So this finds

@@ -47,7 +47,7 @@ SELECT
         SELECT here.relname FROM here
     ) AS has_objects,
     to_regclass('pg_catalog.pg_dist_partition') IS NOT NULL AS has_citus,
-    EXISTS(
+    exists(
         SELECT FROM pg_proc AS p
         INNER JOIN pg_namespace AS n ON p.pronamespace = n.oid
         WHERE

@@ -1,7 +1,7 @@
 -- A sealed text starts with the byte 2 and its key's id.
 SELECT
     encode(substr(sealed.start, 2), 'hex') AS id,
-    count(*) AS "rows"
+    count(*) AS rows
 FROM (
     SELECT substr(ngpg_sealed, 1, 5) AS start FROM neograph_checkpoints
     UNION ALL

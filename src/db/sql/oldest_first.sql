@@ -1,5 +1,5 @@
--- Follows a definition of `matching`, some checkpoints of one thread. Gives the keys and sizes of the first
--- $2 that were saved after the one numbered $3, or after the unnumbered one at ($4, $5, $6).
+-- Follows a definition of `matching`, some checkpoints of one thread. Gives the keys and sizes of
+-- the first $2 saved after the one numbered $3, or after the unnumbered one at ($4, $5, $6).
 (
     SELECT
         save_seq,

@@ -10,7 +10,11 @@ needed (checkpoint_id) AS ({ancestors}),
 
 spared AS MATERIALIZED (
     SELECT count(*) AS checkpoints
-    FROM (SELECT * FROM needed EXCEPT SELECT * FROM kept) AS extra, LATERAL (
+    FROM (
+        SELECT * FROM needed
+        EXCEPT
+        SELECT * FROM kept
+    ) AS extra, LATERAL (
         SELECT FROM neograph_checkpoints AS c
         WHERE c.thread_id = asked.thread_id AND c.checkpoint_id = extra.checkpoint_id
         OFFSET 0

@@ -13,9 +13,8 @@ SELECT
     CASE
         WHEN latest.interrupt_phase LIKE '%updated'
             THEN (coalesce((
-                SELECT ARRAY[
-                    CASE WHEN r.interrupt_phase NOT LIKE '%completed' THEN r.current_node END
-                ]
+                SELECT
+                    ARRAY[CASE WHEN r.interrupt_phase NOT LIKE '%completed' THEN r.current_node END]
                 FROM neograph_checkpoints AS r
                 WHERE r.thread_id = asked.thread_id AND r.interrupt_phase NOT LIKE '%updated'
                 ORDER BY {newest_first}

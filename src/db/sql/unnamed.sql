@@ -1,5 +1,5 @@
 -- For each channel of the thread `asked` that has rows which no checkpoint names: those rows, and
--- the named rows that have a base. Grouped, because a join could be planned as a loop over both sides.
+-- the named rows that have a base. Grouped, as a join could be planned as a loop over both sides.
 SELECT
     filed.channel,
     array_agg(filed.version) AS versions,
@@ -13,21 +13,21 @@ FROM (
         bool_or(k.version IS NULL) AS is_named
     FROM (
         SELECT
-            b.channel COLLATE "C",
-            b.version::text COLLATE "C",
+            b.channel COLLATE "C" AS channel,
+            b.version::text COLLATE "C" AS number,
             b.version,
-            b.ngpg_base
+            b.ngpg_base AS base
         FROM neograph_checkpoint_blobs AS b
         WHERE b.thread_id = asked.thread_id
         UNION ALL
         SELECT
             entry.key,
             entry.value,
-            NULL,
-            NULL
+            NULL AS version,
+            NULL AS base
         FROM neograph_checkpoints AS c, jsonb_each_text(c.channel_versions) AS entry
         WHERE c.thread_id = asked.thread_id
-    ) AS k (channel, number, version, base)
+    ) AS k
     GROUP BY k.channel, k.number
 ) AS filed
 WHERE NOT filed.is_named OR filed.base IS NOT NULL

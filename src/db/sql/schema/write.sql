@@ -243,7 +243,7 @@ $$;
 -- Erases a thread and its `descendants`, which the client picked from `seen`, the subgraphs that a
 -- search found. If that search now finds others, it returns them and erases nothing.
 --
--- Another's claim does not stop it: the holder loses the claim, so that a late step revives nothing.
+-- Another's claim does not stop it: the holder loses the claim, so a late step revives nothing.
 -- But a holder that has lost its own must not erase its successor's work.
 CREATE OR REPLACE FUNCTION neograph_pg_delete_v2(
     thread text, root text, claim bigint, ledger text, receipt bigint, turn integer, nth integer,
