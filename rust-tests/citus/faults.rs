@@ -1,10 +1,11 @@
 //! Workers that fail, and shards that move.
 
 use std::sync::atomic::Ordering::Relaxed;
+use std::sync::mpsc;
 
 use neograph_pg::ErrorKind;
 
-use super::{Citus, Load};
+use super::{Citus, Load, spend};
 use crate::support::cluster::wait_until;
 use crate::support::records::{chat, checkpoint, latest, list, pending_write, save_all};
 
@@ -74,13 +75,7 @@ fn shards_move_under_load_and_no_call_fails() {
     let failures = Load::around(&store, |load| {
         let moves = || {
             for mode in ["force_logical", "block_writes"] {
-                let (shard, from) = citus.place("shared");
-                let [from, to] = [from, 1 - from].map(|worker| citus.workers[worker].port());
-                let sql = format!(
-                    "SELECT citus_move_shard_placement(
-                        {shard}, '127.0.0.1', {from}, '127.0.0.1', {to}, '{mode}')"
-                );
-                citus.coordinator.client().batch_execute(&sql).unwrap();
+                citus.move_shards("shared", mode);
                 load.go_on();
             }
         };
@@ -102,4 +97,32 @@ fn shards_move_under_load_and_no_call_fails() {
         WHERE thread_id = 'shared'";
     let row = citus.coordinator.client().query_one(sql, &[]).unwrap();
     assert_eq!((row.get(0), row.get(1)), (written, written));
+}
+
+/// Otherwise the next writer would take the lock on the new worker, where it is free.
+#[test]
+#[ignore = "needs Citus"]
+fn a_move_waits_for_whoever_holds_a_threads_lock() {
+    let citus = Citus::start();
+    let store = citus.store();
+    let from = citus.place("t").1;
+    let ((holding, holds), (release, released)) = (mpsc::channel(), mpsc::channel::<()>());
+    let hold = move || {
+        holding.send(()).unwrap();
+        let _ = released.recv();
+    };
+    std::thread::scope(|scope| {
+        scope.spawn(|| spend(&store, "t", hold));
+        holds.recv().unwrap();
+        let mover = scope.spawn(|| citus.move_shards("t", "block_writes"));
+        let mut client = citus.coordinator.client();
+        let waiters = "SELECT FROM pg_locks WHERE locktype = 'advisory' AND NOT granted";
+        wait_until("the move waits", || {
+            assert!(!mover.is_finished(), "it did not wait");
+            client.execute(waiters, &[]).unwrap() > 0
+        });
+        drop(release);
+    });
+    assert_eq!(citus.place("t").1, 1 - from);
+    assert_eq!(latest(&store, "t").unwrap().id, "spent");
 }

@@ -7,10 +7,11 @@ mod routing;
 
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 
-use neograph_pg::{Options, Store};
+use neograph_pg::{BudgetChange, Decision, Options, Store};
 
 use crate::support::cluster::{Cluster, wait_until};
 use crate::support::database::join_cluster;
+use crate::support::records::{checkpoint, json};
 use crate::support::walker::Walker;
 
 /// Three servers of a test's own.
@@ -60,11 +61,40 @@ impl Citus {
         (row.get(0), usize::from(!is_first))
     }
 
+    /// Moves a thread's shards to the other worker.
+    fn move_shards(&self, thread_id: &str, mode: &str) {
+        let (shard, from) = self.place(thread_id);
+        let [from, to] = [from, 1 - from].map(|worker| self.workers[worker].port());
+        let sql = format!(
+            "SELECT citus_move_shard_placement(
+                {shard}, '127.0.0.1', {from}, '127.0.0.1', {to}, '{mode}')"
+        );
+        self.coordinator.client().batch_execute(&sql).unwrap();
+    }
+
     /// The first of the threads that `name` gives which is on that worker.
     fn thread_on(&self, worker: usize, name: impl Fn(u32) -> String) -> String {
         let mut names = (0..).map(name);
         names.find(|id| self.place(id).1 == worker).unwrap()
     }
+}
+
+/// Changes a thread's budget and saves the checkpoint `spent`, in a transaction in which
+/// `meanwhile` runs.
+fn spend(store: &Store, thread_id: &str, mut meanwhile: impl FnMut() + Send + 'static) {
+    let change = BudgetChange {
+        thread_id: thread_id.to_owned(),
+        effect: Some(("generation".to_owned(), "call".to_owned())),
+        source_id: Some("spent".to_owned()),
+        publish: Some(checkpoint(thread_id, "spent", &[("n", 1, "1")])),
+    };
+    let policy = move |_| {
+        meanwhile();
+        let (head, effect) = (json("{}"), json(r#"{"state":"pending"}"#));
+        Ok(Decision { head, effect })
+    };
+    store.change_budget(change, policy).wait().unwrap();
+    assert!(store.requires_managed_budget(thread_id).wait().unwrap());
 }
 
 /// Walkers at work on a store.

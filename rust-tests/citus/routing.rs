@@ -2,7 +2,7 @@
 
 use neograph_pg::{ClaimOptions, HistoryQuery, PruneOptions, Storage, Store};
 
-use super::Citus;
+use super::{Citus, spend};
 use crate::support::cluster::{Cluster, wait_until};
 use crate::support::records::{chat, checkpoint, latest, list, pending_write, save_all};
 
@@ -87,6 +87,8 @@ fn a_thread_needs_no_worker_but_its_own() {
         );
         assert_eq!(prune(&store, &id), 4);
         assert_eq!(list(&store, &id), saved[..1]);
+        spend(&store, &id, || ());
+        assert_eq!(latest(&store, &id).unwrap().id, "spent");
         claim.check().wait().unwrap();
         claim.release().wait().unwrap();
         for server in [&citus.coordinator, &citus.workers[0]] {
@@ -141,6 +143,7 @@ fn a_threads_lock_is_always_taken_on_its_worker() {
         waits_on(&citus, 0, &root, || {
             drop(store.claim(&root, ClaimOptions::default()).wait().unwrap());
         });
+        waits_on(&citus, 0, &root, || spend(store, &root, || ()));
         waits_on(&citus, 0, &root, || {
             store.delete_thread(&root).wait().unwrap();
         });
