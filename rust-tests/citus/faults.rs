@@ -2,8 +2,9 @@
 
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::mpsc;
+use std::time::Duration;
 
-use neograph_pg::ErrorKind;
+use neograph_pg::{ClaimOptions, ErrorKind};
 
 use super::{Citus, Load, spend};
 use crate::support::cluster::wait_until;
@@ -39,6 +40,27 @@ fn a_thread_whose_worker_is_down_fails_and_never_looks_empty() {
     assert_eq!(by_id.kind(), ErrorKind::Connection, "{by_id}");
     citus.workers[0].restart();
     assert_eq!(latest(&store, &id).as_ref(), saved.first());
+}
+
+#[test]
+#[ignore = "needs Citus"]
+fn claims_are_renewed_while_another_worker_is_down() {
+    let mut citus = Citus::start();
+    let store = citus.store();
+    let ids = [0, 1].map(|worker| citus.thread_on(worker, |n| format!("t{n}")));
+    let options = ClaimOptions {
+        ttl: Duration::from_secs(2),
+        ..ClaimOptions::default()
+    };
+    let _claims = (ids.each_ref()).map(|id| store.claim(id, options).wait().unwrap());
+    citus.workers[0].crash();
+    let mut client = citus.coordinator.client();
+    let crashed: String = client.query_one("SELECT now()::text", &[]).unwrap().get(0);
+    let renewed = "SELECT FROM neograph_pg_claims
+        WHERE thread_id = $1 AND expires_at > $2::text::timestamptz + interval '4 s'";
+    wait_until("the claim is renewed", || {
+        client.execute(renewed, &[&ids[1], &crashed]).unwrap() == 1
+    });
 }
 
 /// Citus reports this in the same way as a commit whose answer was lost, which may have been stored.

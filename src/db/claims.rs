@@ -64,7 +64,15 @@ pub(crate) fn renew(session: &mut Session, leases: &[Lease]) -> Result<()> {
         }
         true => "$1",
     };
-    extend(session, rows, leases).map(drop)
+    let renewed = extend(session, rows, leases);
+    // One worker that is down must not let the claims on the others lapse.
+    if renewed.is_err() && session.shared.is_distributed() && leases.len() > 1 {
+        let each = leases.iter().map(|lease| renew_one(session, lease));
+        return Vec::from_iter(each)
+            .into_iter()
+            .try_for_each(|it| it.map(drop));
+    }
+    renewed.map(drop)
 }
 
 /// Extends one, and returns whether it was still held.
