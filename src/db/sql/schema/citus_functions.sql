@@ -45,6 +45,9 @@ BEGIN
         $$
     $create$, first_table);
 
+    -- A setting keeps it from being inlined, after which Citus would refuse its CASE in an UPDATE.
+    EXECUTE format('ALTER FUNCTION neograph_pg_mirror_v2 SET search_path = %I', current_schema());
+
     FOR it IN
         SELECT p.oid::regprocedure AS function, p.proname, p.proconfig, p.proargnames, p.prorettype
         FROM pg_proc AS p

@@ -72,6 +72,7 @@ DECLARE
     latest bigint[];
     taken integer[];
     place bigint;
+    moment timestamptz;
     serves boolean;
     i integer;
 BEGIN
@@ -149,6 +150,8 @@ BEGIN
     -- With DO UPDATE, every save would pay for setting that up.
     ON CONFLICT (thread_id, checkpoint_id) DO NOTHING;
     IF NOT FOUND THEN
+        -- Citus allows no such function inside a CASE.
+        moment := now();
         UPDATE neograph_checkpoints AS c SET
             parent_id = parent, current_node = node, next_nodes = next_nodes,
             interrupt_phase = phase, barrier_state = barriers, channel_versions = map,
@@ -158,7 +161,7 @@ BEGIN
             checkpoint_shape_text = their_shape, ngpg_shape = shape, ngpg_versions = versions,
             ngpg_digest = digest, ngpg_sealed = sealed, ngpg_token = token,
             save_seq = CASE WHEN keep_place THEN c.save_seq ELSE place END,
-            ngpg_saved_at = CASE WHEN keep_place THEN c.ngpg_saved_at ELSE now() END
+            ngpg_saved_at = CASE WHEN keep_place THEN c.ngpg_saved_at ELSE moment END
         WHERE c.thread_id = thread AND c.checkpoint_id = id;
         IF NOT FOUND THEN
             RAISE 'a checkpoint was deleted while it was being replaced' USING ERRCODE = '40001';
