@@ -2,12 +2,9 @@
 
 use neograph_pg::{Checkpoint, ErrorKind, Storage};
 
-use crate::support::database::{BOTH_STORAGES, Database};
+use crate::support::database::{BOTH_STORAGES, Database, SILENTLY};
 use crate::support::records::{damage, json, latest, pending_write, save_all};
 use crate::support::shapes::Shape;
-
-/// As a fault of the disk would make it: no trigger hears of it.
-const SILENTLY: &str = "SET session_replication_role = replica;";
 
 const SPOIL_A_PATCH: &str = "UPDATE neograph_checkpoint_blobs
     SET ngpg_patch = set_byte(ngpg_patch, 40, get_byte(ngpg_patch, 40) # 1)

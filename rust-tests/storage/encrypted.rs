@@ -8,11 +8,9 @@ use neograph_pg::{
 };
 
 use crate::support::cluster::{Cluster, pg_program};
-use crate::support::database::{BOTH_STORAGES, Database, options};
+use crate::support::database::{BOTH_STORAGES, Database, SILENTLY, options};
 use crate::support::records::{damage, json, latest, list, pending_write, save_all};
 use crate::support::shapes::Shape;
-
-const SILENTLY: &str = "SET session_replication_role = replica;";
 
 fn key(seed: u8) -> Key {
     Key::new(&[seed; 32]).unwrap()

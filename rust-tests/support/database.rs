@@ -15,6 +15,12 @@ pub struct Database {
 
 pub const BOTH_STORAGES: [Storage; 2] = [Storage::Compatible, Storage::Compact];
 
+/// Turns the triggers off for the statements that are sent with it, on Citus's workers too.
+pub const SILENTLY: &str = "DO $$ BEGIN
+    SET LOCAL citus.propagate_set_commands = 'local';
+    SET LOCAL session_replication_role = replica;
+END $$;";
+
 fn server_url() -> String {
     std::env::var("NEOGRAPH_TEST_POSTGRES_URL")
         .expect("NEOGRAPH_TEST_POSTGRES_URL is not set; run the tests with scripts/test")
