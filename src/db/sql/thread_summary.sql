@@ -13,11 +13,11 @@ SELECT
     CASE
         WHEN latest.interrupt_phase LIKE '%updated'
             THEN (coalesce((
-                SELECT
+                SELECT  -- noqa: LT09
                     ARRAY[CASE WHEN r.interrupt_phase NOT LIKE '%completed' THEN r.current_node END]
                 FROM neograph_checkpoints AS r
                 WHERE r.thread_id = asked.thread_id AND r.interrupt_phase NOT LIKE '%updated'
-                ORDER BY {newest_first}
+                ORDER BY {newest_first}  -- noqa: RF02
                 LIMIT 1
             ), ARRAY[
                 CASE WHEN NOT latest.is_last THEN coalesce(latest.next_nodes ->> 0, '') END
