@@ -11,7 +11,7 @@ use crate::support::shapes::Shape;
 const DELETE_UNNAMED: &str = "SET search_path = pg_catalog;
     DELETE FROM public.neograph_checkpoint_blobs AS b WHERE NOT EXISTS (
         SELECT FROM public.neograph_checkpoints AS c
-        WHERE c.channel_versions ->> b.channel = b.version::text)";
+        WHERE c.thread_id = b.thread_id AND c.channel_versions ->> b.channel = b.version::text)";
 
 /// How many rows hold `text` in any column, as text or as bytes.
 fn copies(database: &Database, text: &str) -> i64 {
