@@ -24,7 +24,8 @@ const TO_HEADS: [&str; 12] = [
     "step = 99",
     "interrupt_phase = 'odd'",
     "channel_versions = '[]'",
-    "channel_versions = (SELECT channel_versions FROM neograph_checkpoints WHERE step = 0)",
+    "channel_versions = (SELECT channel_versions FROM neograph_checkpoints
+        WHERE thread_id = 't' AND step = 0)",
 ];
 const TO_VALUES: [&str; 9] = [
     "blob_text = NULL, ngpg_patch = NULL",
@@ -40,13 +41,15 @@ const TO_VALUES: [&str; 9] = [
 
 #[test]
 fn verify_fails_exactly_where_a_load_does_and_no_load_is_wrong() {
-    let heads = TO_HEADS.map(|it| format!("UPDATE neograph_checkpoints SET {it} WHERE step = 2"));
+    let heads = TO_HEADS.map(|it| {
+        format!("UPDATE neograph_checkpoints SET {it} WHERE thread_id = 't' AND step = 2")
+    });
     let values = TO_VALUES.into_iter().flat_map(|change| {
         [0, 2].map(|step| {
             format!(
                 "UPDATE neograph_checkpoint_blobs AS b SET {change} FROM neograph_checkpoints AS c
                 WHERE c.step = {step} AND c.channel_versions ->> b.channel = b.version::text
-                    AND b.channel <> 'model'"
+                    AND b.channel <> 'model' AND b.thread_id = 't' AND c.thread_id = 't'"
             )
         })
     });
