@@ -1,18 +1,11 @@
-//! What the store remembers of each thread's last checkpoint, so that the next save can send only
-//! what changed.
-//!
-//! A hint is never the truth: the server checks that the checkpoint is still as it was.
+//! The store's memory of each thread's [`Hints`].
 
-use std::collections::HashMap;
-use std::ops::Range;
 use std::sync::Arc;
 
 use lru::LruCache;
 
-use crate::Storage;
-use crate::format::digest::Digest;
-use crate::format::plan::{ROW_COST, SHORTEST_PATCHED};
-use crate::format::seal::KeyId;
+use crate::format::hint::{Hint, Hints};
+use crate::format::plan::SHORTEST_PATCHED;
 use crate::sync::Mutex;
 
 /// An LRU node, an `Arc` and a map's header, with the allocator's rounding.
@@ -20,49 +13,6 @@ const THREAD_OVERHEAD: usize = 256;
 
 /// A channel's map entry, in a table that may be half empty, and its name's allocation.
 const CHANNEL_OVERHEAD: usize = 2 * size_of::<(String, Hint)>() + 32;
-
-/// One value.
-#[derive(Clone, Debug)]
-pub(crate) struct Hint {
-    pub(crate) digest: Digest,
-    /// Where it is in its state.
-    pub(crate) span: Range<usize>,
-    pub(crate) version: i64,
-    /// The number that its row is filed under.
-    pub(crate) filed: i64,
-    /// Missing if no patch may be built on it.
-    pub(crate) chain: Option<Chain>,
-}
-
-/// The rows that make up a value.
-#[derive(Clone, Copy, Debug)]
-pub(crate) struct Chain {
-    /// The lowest of their numbers.
-    pub(crate) floor: i64,
-    /// What loading them costs, in bytes.
-    pub(crate) cost: usize,
-}
-
-impl Chain {
-    /// The chain that starts at a whole value.
-    pub(crate) fn on(floor: i64, len: usize) -> Self {
-        let cost = len + ROW_COST;
-        Self { floor, cost }
-    }
-}
-
-/// One checkpoint.
-pub(crate) struct Hints {
-    pub(crate) checkpoint_id: String,
-    /// Changes whenever the checkpoint or the thread's values are changed.
-    pub(crate) token: i64,
-    pub(crate) storage: Storage,
-    pub(crate) key: Option<KeyId>,
-    /// It comes from a load, which checked every row that it rests on.
-    pub(crate) checked: bool,
-    /// By channel.
-    pub(crate) values: HashMap<String, Hint>,
-}
 
 /// Hints, and the state that they describe if there was room for it.
 pub(crate) type Remembered = (Arc<Hints>, Option<Arc<String>>);

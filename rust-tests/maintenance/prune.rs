@@ -1,4 +1,4 @@
-use neograph_pg::{Checkpoint, ErrorKind, Phase, PruneOptions};
+use neograph_pg::{Checkpoint, ErrorKind, Phase, PruneOptions, Storage};
 
 use super::{assert_sound_and_tidy, cancel_after_one_batch, keep, prune, removed, step};
 use crate::support::database::{BOTH_STORAGES, Database};
@@ -140,12 +140,16 @@ fn keeping_nothing_is_refused() {
 }
 
 #[test]
-fn a_thread_whose_version_map_is_unreadable_is_named_and_keeps_its_values() {
+fn a_thread_whose_version_map_is_unreadable_keeps_its_values_and_stops_no_other() {
     let database = Database::new();
     let store = database.store();
     save_all(&store, chat("bad", 2, 10));
     database.execute("UPDATE neograph_checkpoints SET channel_versions = '7'");
-    let error = store.prune(keep(2), drop).wait().unwrap_err();
-    assert!(error.to_string().contains(r#"thread "bad""#), "{error}");
-    assert_eq!(store.blob_count().wait().unwrap(), 3);
+    let good = save_all(&store, chat("good", 5, 10));
+    store.prune(keep(2), drop).wait().unwrap();
+    assert_eq!(list(&store, "good"), good[..2]);
+    let converted = store.convert(Storage::Compact, drop).wait().unwrap();
+    assert_eq!((converted.checkpoints, converted.skipped), (2, 2));
+    let values = "SELECT count(*) FROM neograph_checkpoint_blobs WHERE thread_id = 'bad'";
+    assert_eq!(database.number(values), 3);
 }

@@ -27,9 +27,9 @@ fn a_second_save_by_the_original_overrides_our_columns_and_is_the_latest() {
     (first.metadata, first.channel_versions) = (json(r#"{"by":"us"}"#), json("[1]"));
     save_all(&store, [first, checkpoint("t", "b", &[("y", 2, "2")])]);
     database.execute(
-        r#"UPDATE neograph_checkpoints
-        SET channel_versions = '{"y":2}', global_version = 2, metadata = '"them"'
-        WHERE checkpoint_id = 'a'"#,
+        r#"INSERT INTO neograph_checkpoints (thread_id, checkpoint_id) VALUES ('t', 'a')
+        ON CONFLICT (thread_id, checkpoint_id) DO UPDATE
+        SET channel_versions = '{"y":2}', global_version = 2, metadata = '"them"'"#,
     );
     let mut expected = checkpoint("t", "a", &[("y", 2, "2")]);
     expected.metadata = json(r#""them""#);
@@ -86,7 +86,8 @@ fn rows_that_were_copied_without_their_sequence_are_overtaken_by_any_store_s_sav
         ),
         (
             "a",
-            "UPDATE neograph_checkpoints SET channel_versions = '{}' WHERE checkpoint_id = 'a'",
+            "INSERT INTO neograph_checkpoints (thread_id, checkpoint_id) VALUES ('t', 'a')
+            ON CONFLICT (thread_id, checkpoint_id) DO UPDATE SET channel_versions = '{}'",
         ),
     ];
     for (id, sql) in saves {

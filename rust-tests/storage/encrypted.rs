@@ -183,6 +183,10 @@ fn a_planted_plain_row_throws_unless_plain_rows_are_accepted() {
         let message = fails(store.load_latest("t").wait(), ErrorKind::Key);
         assert!(message.contains("not encrypted"), "{message}");
         fails(store.get_writes("t", "t-2").wait(), ErrorKind::Key);
+        let rotation = open(&database, &[2, 1])
+            .convert(Storage::Encrypted, drop)
+            .wait();
+        fails(rotation, ErrorKind::Key);
 
         let lenient = Options {
             accept_plain: true,

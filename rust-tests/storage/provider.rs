@@ -1,6 +1,6 @@
 //! State beside the channels, which is most of a model chat on NeoGraph 0.16.
 
-use neograph_pg::{Checkpoint, HistoryQuery, Storage};
+use neograph_pg::{Checkpoint, HistoryQuery, MAX_DEPTH, Storage};
 use serde_json::{Value, json as value};
 
 use crate::support::database::Database;
@@ -80,4 +80,18 @@ fn compact_storage_keeps_less_of_a_chat_than_its_last_state() {
         "{stored}"
     );
     assert!(latest(&database.store(), "t") == Some(last));
+}
+
+#[test]
+fn the_envelope_keeps_the_deepest_json_and_the_space_around_metadata() {
+    let deep = "[".repeat(MAX_DEPTH) + &"]".repeat(MAX_DEPTH);
+    let database = Database::new();
+    let store = database.store();
+    for metadata in [deep.as_str(), " {\"a\": 1}\n", "\t7 "] {
+        let checkpoint = Checkpoint {
+            metadata: json(metadata),
+            ..with_provider_state(1, &deep)
+        };
+        assert!(save_all(&store, [checkpoint]).pop() == latest(&store, "t"));
+    }
 }

@@ -202,3 +202,98 @@ fn deleting_unnamed_rows_by_hand_leaves_the_rest_whole() {
         assert!(latest(&store, "t") == next.into_iter().next());
     }
 }
+
+#[test]
+fn deleting_compact_rows_in_batches_comes_to_an_end() {
+    let database = Database::new();
+    let store = database.store_in(Storage::Compact);
+    save_all(&store, chat("t", 12, 1500));
+    database.execute("DELETE FROM neograph_checkpoints");
+    for left in [7, 2, 0] {
+        database.execute(
+            "DELETE FROM neograph_checkpoint_blobs WHERE thread_id = 't' AND version IN (
+                SELECT version FROM neograph_checkpoint_blobs WHERE thread_id = 't'
+                ORDER BY 1 LIMIT 5)",
+        );
+        assert_eq!(store.blob_count().wait().unwrap(), left);
+    }
+}
+
+#[test]
+fn dropping_a_channel_from_the_maps_keeps_the_order_of_history() {
+    let database = Database::new();
+    let store = database.store();
+    let step = |n: u64| checkpoint("t", &n.to_string(), &[("a", n, "1"), ("secret", 1, "2")]);
+    let saved = save_all(&store, (1..7).map(step));
+    database.execute("UPDATE neograph_checkpoints SET channel_versions = channel_versions");
+    assert_eq!(list(&store, "t"), saved);
+    for Checkpoint { id, .. } in &saved {
+        database.execute(&format!(
+            "UPDATE neograph_checkpoints SET channel_versions = channel_versions - 'secret'
+            WHERE checkpoint_id = '{id}'"
+        ));
+    }
+    for (loaded, saved) in list(&store, "t").iter().zip(&saved) {
+        assert_eq!(loaded.id, saved.id);
+        assert_eq!(loaded.channel_values.channel("secret"), None);
+    }
+}
+
+#[test]
+fn a_redaction_from_an_old_snapshot_is_refused() {
+    let database = Database::new();
+    save_all(&database.store(), chat("t", 2, 1500));
+    let redaction = redact("checkpoint_blobs", "blob_data", "user");
+    let sql = format!("BEGIN ISOLATION LEVEL REPEATABLE READ; {redaction}");
+    assert_refused(&database, &sql);
+}
+
+/// Runs `work` while `edits` are uncommitted, and commits them once it waits for them.
+fn beside(database: &Database, edits: &str, work: impl FnOnce() + Send) {
+    let mut user = database.client();
+    user.batch_execute(&format!("BEGIN; {edits}")).unwrap();
+    std::thread::scope(|scope| {
+        let work = scope.spawn(work);
+        let waiting = format!(
+            "SELECT count(*) FROM {} WHERE datname = current_database()
+                AND wait_event_type = 'Lock'",
+            database.activity()
+        );
+        while database.number(&waiting) == 0 && !work.is_finished() {}
+        user.batch_execute("COMMIT").unwrap();
+    });
+}
+
+#[test]
+fn a_save_beside_a_redaction_of_many_threads_is_sound() {
+    let database = Database::new();
+    let store = database.store();
+    let step = |n: u32, id| checkpoint(&format!("t{n:02}"), id, &[("card", 1, r#""4111""#)]);
+    save_all(&store, (0..70).map(|n| step(n, "a")));
+    let redaction = redact("checkpoint_blobs", "blob_data", "4111");
+    beside(&database, &redaction, || {
+        save_all(&store, [step(69, "b")]);
+    });
+    assert_eq!(latest(&store, "t69"), Some(step(69, "b")));
+}
+
+#[test]
+fn converting_does_not_undo_a_redaction_under_way() {
+    let database = Database::new();
+    let store = database.store();
+    save_all(
+        &store,
+        [checkpoint("t", "a", &[("card", 1, r#""1 4111""#)])],
+    );
+    // Now it is a row like the original's, whose edits take no thread's lock.
+    database.execute(&redact("checkpoint_blobs", "blob_data", "1 "));
+    beside(
+        &database,
+        &redact("checkpoint_blobs", "blob_data", "4111"),
+        || {
+            store.convert(Storage::Compact, drop).wait().unwrap();
+        },
+    );
+    let state = latest(&store, "t").unwrap().channel_values;
+    assert_eq!(state.channel("card"), Some(r#""XXXXXXXX""#));
+}

@@ -72,7 +72,6 @@ impl Store {
 struct Target {
     storage: Storage,
     shared: Arc<Shared>,
-    /// Reading plain rows is what a conversion is for.
     keys: Keys,
     /// The condition on a checkpoint `c` that is not yet as it should be.
     due: String,
@@ -120,8 +119,11 @@ impl Target {
                 return Err(Error::new(ErrorKind::Key, "encrypting needs a key"));
             }
         };
+        // Reading plain rows is what a conversion is for. But a rotation, which has several keys,
+        // must not make a planted row authentic.
+        let rotates = storage == Storage::Encrypted && shared.keys.all.len() > 1;
         let keys = Keys {
-            accept_plain: true,
+            accept_plain: shared.keys.accept_plain || !rotates,
             ..shared.keys.clone()
         };
         Ok(Self {
@@ -199,13 +201,9 @@ impl Target {
     }
 }
 
-/// Keeps the order of old rows that tie, and holds off users' SQL, which takes no thread's lock.
-fn hold(
-    session: &mut Session,
-    thread_ids: &[String],
-    condition: &str,
-    ids: Option<&[String]>,
-) -> Result<()> {
+/// Among rows without a number their order in the table decides, which rewriting changes. So the
+/// latest gets one.
+fn keep_latest(session: &mut Session, thread_ids: &[String]) -> Result<()> {
     let latest = "SELECT checkpoint_id, save_seq IS NULL FROM neograph_checkpoints
         WHERE thread_id = asked.thread_id ORDER BY {newest_first} LIMIT 1";
     for (thread_id, rows) in
@@ -213,7 +211,6 @@ fn hold(
             .iter()
             .zip(tables::read_each(session, thread_ids, latest, &[])?)
     {
-        // Among rows without a number their order in the table decides, which rewriting changes.
         for row in rows.iter().filter(|row| row.get(1)) {
             let sql = "UPDATE neograph_checkpoints SET save_seq = 1
                 WHERE thread_id = $1 AND checkpoint_id = $2";
@@ -226,11 +223,30 @@ fn hold(
             )?;
         }
     }
+    Ok(())
+}
+
+/// Users' SQL takes no thread's lock. This waits for their edits, and holds off new ones.
+fn hold_checkpoints(
+    session: &mut Session,
+    thread_ids: &[String],
+    condition: &str,
+    ids: Option<&[String]>,
+) -> Result<()> {
+    // A row that nobody is changing has no xmax, and locking all would rewrite them for each batch.
+    let values = "SELECT FROM neograph_checkpoint_blobs AS b
+        WHERE b.thread_id = asked.thread_id AND b.xmax <> '0' FOR SHARE";
+    tables::read_each(session, thread_ids, values, &[])?;
     let sql = format!(
         "SELECT FROM neograph_checkpoints AS c WHERE c.thread_id = asked.thread_id
             AND ($2 IS NULL OR c.checkpoint_id = ANY ($2)) AND {condition} FOR UPDATE"
     );
     tables::read_each(session, thread_ids, &sql, &[(&ids, Type::TEXT_ARRAY)]).map(drop)
+}
+
+fn hold_writes(session: &mut Session, thread_ids: &[String]) -> Result<()> {
+    let sql = "SELECT FROM neograph_checkpoint_writes WHERE thread_id = asked.thread_id FOR UPDATE";
+    tables::read_each(session, thread_ids, sql, &[]).map(drop)
 }
 
 struct Convert<F> {
@@ -242,7 +258,7 @@ struct Convert<F> {
 #[derive(Default)]
 struct Cursor {
     groups: Groups,
-    after_write: Option<pending::Place>,
+    after_write: Option<pending::After>,
     /// Once the checkpoints and the pending writes are done.
     sweep: Option<Sweep>,
 }
@@ -262,6 +278,7 @@ impl<F: FnMut(u64, Vec<Damage>)> Convert<F> {
     ) -> Result<()> {
         let (thread_ids, mut done) = ([thread_id.to_owned()], Done::default());
         let end = locked(session, &thread_ids, true, |session| {
+            hold_writes(session, &thread_ids)?;
             let page = pending::page(session, thread_id, cursor.after_write.as_ref())?;
             let end = page.last().map(Numbered::place);
             match end {
@@ -284,7 +301,8 @@ impl<F: FnMut(u64, Vec<Damage>)> Chore for Convert<F> {
     fn short(&mut self, session: &mut Session, thread_ids: &[String]) -> Result<()> {
         let target = &self.target;
         let done = locked(session, thread_ids, false, |session| {
-            hold(session, thread_ids, &target.due, None)?;
+            keep_latest(session, thread_ids)?;
+            hold_checkpoints(session, thread_ids, &target.due, None)?;
             let loaded = load::fetch(session, thread_ids, &target.due, &[])?;
             let loaded = loaded.into_iter().map(Checkpoints::oldest_first);
             let threads = thread_ids.iter().map(String::as_str).zip(loaded).collect();
@@ -295,6 +313,7 @@ impl<F: FnMut(u64, Vec<Damage>)> Chore for Convert<F> {
                     "small rows make large states",
                 ));
             }
+            hold_writes(session, thread_ids)?;
             let writes = pending::all(session, thread_ids)?;
             target.rewrite(session, writes, &mut done)?;
             target.blank_effects(session, thread_ids)?;
@@ -323,7 +342,8 @@ impl<F: FnMut(u64, Vec<Damage>)> Chore for Convert<F> {
             return self.next_writes(session, thread_id, cursor).map(Continue);
         }
         let converted = locked(session, &thread_ids, true, |session| {
-            hold(session, &thread_ids, &target.due, Some(&ids))?;
+            keep_latest(session, &thread_ids)?;
+            hold_checkpoints(session, &thread_ids, &target.due, Some(&ids))?;
             let (loaded, covered) = groups::load(session, thread_id, &ids)?;
             let done = target.save(session, vec![(thread_id, loaded)])?;
             // Ids that have gone meanwhile make this too few, and some are then converted twice.

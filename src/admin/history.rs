@@ -136,7 +136,7 @@ fn rows(session: &mut Session, query: &HistoryQuery, before: Option<&str>) -> Re
 }
 
 /// The version maps of a checkpoint and its parent, if they tell what changed. A mirrored value
-/// keeps its row for as long as it stays the same.
+/// that changes gets another row.
 fn maps(row: &Row) -> Option<(Marks<i64>, Option<Marks<i64>>)> {
     let map = |text| {
         let map: Marks<i64> = serde_json::from_str(text).ok()?;

@@ -15,12 +15,12 @@ pub(super) struct Numbered {
 
 /// Where a page of a thread's pending writes ended.
 #[derive(Clone)]
-pub(super) struct Place(String, i32, String);
+pub(super) struct After(String, i32, String);
 
 impl Numbered {
-    pub(super) fn place(&self) -> Place {
+    pub(super) fn place(&self) -> After {
         let (parent_id, task_id) = (&self.row.parent_id, &self.row.write.task_id);
-        Place(parent_id.clone(), self.seq, task_id.clone())
+        After(parent_id.clone(), self.seq, task_id.clone())
     }
 }
 
@@ -33,7 +33,7 @@ pub(super) fn all(session: &mut Session, thread_ids: &[String]) -> Result<Vec<Nu
 pub(super) fn page(
     session: &mut Session,
     thread_id: &str,
-    after: Option<&Place>,
+    after: Option<&After>,
 ) -> Result<Vec<Numbered>> {
     fetch(session, &[thread_id.to_owned()], after, GROUP_BYTES)
 }
@@ -41,7 +41,7 @@ pub(super) fn page(
 fn fetch(
     session: &mut Session,
     thread_ids: &[String],
-    after: Option<&Place>,
+    after: Option<&After>,
     bytes: i64,
 ) -> Result<Vec<Numbered>> {
     let params: [Param; 4] = [

@@ -65,7 +65,7 @@ struct Verify<F> {
 #[derive(Default)]
 struct Cursor {
     groups: Groups,
-    after_write: Option<pending::Place>,
+    after_write: Option<pending::After>,
 }
 
 impl<F: FnMut(u64, Vec<Damage>)> Verify<F> {

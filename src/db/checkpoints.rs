@@ -6,9 +6,9 @@ use super::heads::Stored;
 pub(crate) use super::heads::{in_checkpoint, parse_column};
 use super::values::Values;
 use crate::format::head::Outline;
+use crate::format::hint::{Hint, Hints};
 use crate::format::seal::Keys;
 use crate::format::shape::Slot;
-use crate::hints::{Hint, Hints};
 use crate::{Checkpoint, Error, Json, Result};
 
 /// Checkpoints, last saved first, from one snapshot.

@@ -7,8 +7,9 @@ use super::load::{self, Pick};
 use super::{Session, Shared};
 use crate::format::draft::Draft;
 use crate::format::filing::random;
+use crate::format::hint::Hints;
 use crate::format::plan::{self, Ground, Planned};
-use crate::hints::{Hints, Remembered};
+use crate::hints::Remembered;
 use crate::{Checkpoint, ErrorKind, Result, Storage};
 
 /// A compact state of this size is worth a read, to find a base that the store does not remember.

@@ -9,10 +9,10 @@ use postgres::types::{FromSql, Type};
 
 use crate::format::digest::{Digest, digest};
 use crate::format::frame::{self, Place, Wrapping};
-use crate::format::plan::ROW_COST;
+use crate::format::hint::{Chain, ROW_COST};
 use crate::format::seal::{Keys, Sealer, stored_digest};
+use crate::format::tail::OpenEnd;
 use crate::format::{filing, patch, tail};
-use crate::hints::Chain;
 use crate::{Error, Json, Result};
 
 /// Patches are decompressed once for all the checkpoints that share them, up to this much.
@@ -44,6 +44,8 @@ struct Stored {
     unpacked: OnceCell<Vec<u8>>,
     /// `check` has found it and all that it rests on sound.
     sound: Cell<bool>,
+    /// For checking the tail that extends this one, without going over the value again.
+    open_end: Cell<Option<Box<OpenEnd>>>,
 }
 
 impl Stored {
@@ -107,7 +109,7 @@ impl Values {
             None => self.rows.entry(row.get(1)).or_default(),
         };
         let (filed, base) = (row.get(2), row.get(3));
-        let (unpacked, sound) = Default::default();
+        let (unpacked, sound, open_end) = Default::default();
         rows.insert(
             filed,
             Stored {
@@ -117,6 +119,7 @@ impl Values {
                 digest,
                 unpacked,
                 sound,
+                open_end,
             },
         );
     }
@@ -323,6 +326,24 @@ impl Values {
         Ok(())
     }
 
+    fn check_value(&self, channel: &str, row: &Stored, sealer: Option<&mut Sealer>) -> Result<()> {
+        let base = row.base.and_then(|base| self.get(channel, base));
+        let extended = (base.filter(|_| sealer.is_none()))
+            .and_then(|base| base.open_end.take())
+            .and_then(|end| end.extend(row.text(), row.digest.as_ref()?));
+        let open_end = match extended {
+            Some(end) => Some(end),
+            None => {
+                let mut text = Vec::new();
+                self.write(channel, row.filed, sealer, &mut text)?;
+                base.map(|_| OpenEnd::of(&text))
+            }
+        };
+        row.open_end.set(open_end.map(Box::new));
+        row.sound.set(true);
+        Ok(())
+    }
+
     fn check_links(
         &self,
         channel: &str,
@@ -336,13 +357,7 @@ impl Values {
             .rposition(|row| row.frame().is_none() || row.base.is_none());
         let anchor = framed.unwrap_or(0);
         if !chain[anchor].sound.get() {
-            self.write(
-                channel,
-                chain[anchor].filed,
-                sealer.as_deref_mut(),
-                &mut Vec::new(),
-            )?;
-            chain[anchor].sound.set(true);
+            self.check_value(channel, chain[anchor], sealer.as_deref_mut())?;
         }
         for link in chain[anchor..].windows(2) {
             link[1].open(Some(link[0]), sealer.as_deref_mut())?;

@@ -1,6 +1,7 @@
 //! The forms in which NeoGraph 0.16's own store keeps a state's shape and its extra members.
 
 use std::collections::{BTreeMap, HashMap};
+use std::sync::LazyLock;
 
 use super::scan::Scanner;
 use super::shape::{self, CHANNELS, GLOBAL_VERSION, Layout, VALUE};
@@ -29,7 +30,7 @@ pub(super) fn object<'a>(members: impl IntoIterator<Item = (&'a str, impl AsRef<
 /// The members of a JSON object, in order. Anything else has none.
 fn members(text: &str) -> Result<Vec<(String, &str)>> {
     let mut members = Vec::new();
-    Scanner::new(text).members(|name, scanner| {
+    Scanner::stored(text).members(|name, scanner| {
         members.push((name.into_owned(), &text[scanner.skip()?]));
         Ok(())
     })?;
@@ -42,10 +43,13 @@ pub(super) fn is_needed(layout: &Layout, metadata: &str) -> bool {
     !layout.extras.is_empty() || Scanner::member(metadata, ENVELOPE).is_some()
 }
 
+/// What comes before the metadata in an envelope that we wrote.
+static START: LazyLock<String> =
+    LazyLock::new(|| format!(r#"{{"{ENVELOPE}":{{"schema":{ENVELOPE_SCHEMA},"metadata":"#));
+
 pub(super) fn wrap(state: &str, layout: &Layout, metadata: &str) -> String {
     let extras = (layout.extras.iter()).map(|(name, span)| (name.as_str(), &state[span.clone()]));
-    let start = format!(r#"{{"{ENVELOPE}":{{"schema":{ENVELOPE_SCHEMA},"metadata":"#);
-    [&start, metadata, r#","state":"#, &object(extras), "}}"].concat()
+    [&START, metadata, r#","state":"#, &object(extras), "}}"].concat()
 }
 
 /// What an envelope holds.
@@ -59,7 +63,13 @@ pub(crate) fn open(metadata: &str) -> Result<Option<Contents<'_>>> {
     let Some(envelope) = Scanner::member(metadata, ENVELOPE) else {
         return Ok(None);
     };
-    let members: HashMap<_, _> = members(envelope)?.into_iter().collect();
+    let mut members: HashMap<_, _> = members(envelope)?.into_iter().collect();
+    // The space around the metadata is part of what was saved.
+    if let Some(rest) = metadata.strip_prefix(START.as_str()) {
+        let mut scanner = Scanner::stored(rest);
+        scanner.skip()?;
+        members.insert("metadata".to_owned(), &rest[..scanner.position()]);
+    }
     match (members.get("metadata"), members.get("state")) {
         (Some(metadata), Some(extras)) => Ok(Some(Contents { metadata, extras })),
         _ => Err(Error::corrupt(format!(
@@ -133,7 +143,7 @@ pub(super) fn our_shape<'a>(
     }
     let state = member("channel_values")?;
     let mut openings = Vec::new();
-    Scanner::new(state).members(|key, scanner| match &*key {
+    Scanner::stored(state).members(|key, scanner| match &*key {
         CHANNELS => scanner.members(|channel, scanner| {
             let start = scanner.skip()?.start;
             if filed.contains_key(&*channel) && state[start..].starts_with('{') {

@@ -10,6 +10,7 @@ pub(crate) mod envelope;
 pub(crate) mod filing;
 pub(crate) mod frame;
 pub(crate) mod head;
+pub(crate) mod hint;
 pub(crate) mod json;
 pub(crate) mod limits;
 pub(crate) mod patch;

@@ -5,15 +5,12 @@ use std::borrow::Cow;
 use super::digest::{Digest, digest};
 use super::draft::Draft;
 use super::frame::{self, Place, Wrapping};
+use super::hint::{Chain, Hint, Hints, ROW_COST};
 use super::seal::stored_digest;
 use super::shape::Slot;
 use super::tail::{self, Tail};
 use super::{envelope, filing, patch};
-use crate::hints::{Chain, Hint, Hints};
 use crate::{Result, Storage};
-
-/// Fetching one more row costs a load about as much as this many more bytes.
-pub(crate) const ROW_COST: usize = 256;
 
 /// Below this, a patch's row is hardly smaller than a whole one.
 pub(crate) const SHORTEST_PATCHED: usize = 4 * ROW_COST;

@@ -11,6 +11,7 @@ use crate::{Error, Result};
 pub(super) struct Scanner<'a> {
     text: &'a str,
     at: usize,
+    most_depth: usize,
 }
 
 fn malformed() -> Error {
@@ -18,8 +19,22 @@ fn malformed() -> Error {
 }
 
 impl<'a> Scanner<'a> {
+    /// For users' JSON, which may be nested only so deep.
     pub(super) fn new(text: &'a str) -> Self {
-        Self { text, at: 0 }
+        let (at, most_depth) = (0, MAX_DEPTH);
+        Self {
+            text,
+            at,
+            most_depth,
+        }
+    }
+
+    /// For what is stored, where an envelope adds levels.
+    pub(super) fn stored(text: &'a str) -> Self {
+        Self {
+            most_depth: usize::MAX,
+            ..Self::new(text)
+        }
     }
 
     /// The text of the first member called `name`, if `text` is an object that has one.
@@ -32,7 +47,7 @@ impl<'a> Scanner<'a> {
             }
             Ok(())
         };
-        Self::new(text).members(visit).ok()?;
+        Self::stored(text).members(visit).ok()?;
         found
     }
 
@@ -73,7 +88,7 @@ impl<'a> Scanner<'a> {
                 }
                 None => return Err(malformed()),
                 Some(b'"') => self.reach_closing_quote()?,
-                Some(b'[' | b'{') if depth == MAX_DEPTH => {
+                Some(b'[' | b'{') if depth == self.most_depth => {
                     return Err(Error::invalid(format!(
                         "JSON is nested deeper than the limit of {MAX_DEPTH} levels"
                     )));

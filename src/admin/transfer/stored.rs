@@ -62,7 +62,7 @@ struct Latest {
 struct Cursor {
     groups: Groups,
     latest: Option<Latest>,
-    after_write: Option<pending::Place>,
+    after_write: Option<pending::After>,
 }
 
 fn latest(session: &mut Session, thread_ids: &[String]) -> Result<Vec<Latest>> {

@@ -1,5 +1,6 @@
 -- For each channel of the thread `asked` that has rows which no checkpoint names: those rows, and
 -- the named rows that have a base. Grouped, as a join could be planned as a loop over both sides.
+-- A damaged map might have named any row, so its thread has none.
 SELECT
     filed.channel,
     array_agg(filed.version) AS versions,
@@ -25,11 +26,17 @@ FROM (
             entry.value,
             NULL AS version,
             NULL AS base
-        FROM neograph_checkpoints AS c, jsonb_each_text(c.channel_versions) AS entry
+        FROM neograph_checkpoints AS c,
+            jsonb_each_text(
+                CASE jsonb_typeof(c.channel_versions) WHEN 'object' THEN c.channel_versions END
+            ) AS entry
         WHERE c.thread_id = asked.thread_id
     ) AS k
     GROUP BY k.channel, k.number
 ) AS filed
 WHERE NOT filed.is_named OR filed.base IS NOT NULL
 GROUP BY filed.channel
-HAVING NOT bool_and(filed.is_named)
+HAVING NOT bool_and(filed.is_named) AND NOT EXISTS (
+    SELECT FROM neograph_checkpoints AS c
+    WHERE c.thread_id = asked.thread_id AND jsonb_typeof(c.channel_versions) <> 'object'
+)

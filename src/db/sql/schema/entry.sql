@@ -18,6 +18,8 @@ BEGIN
     IF current_setting('client_min_messages') = 'error' THEN
         ignored := set_config('client_min_messages', 'warning', true);
     END IF;
+    -- Stands for every thread's lock, for a user's statement that edits many; see rebase.sql.
+    ignored := pg_advisory_xact_lock_shared(1852272745, 0);
     -- Tells the triggers that these changes are the store's own.
     ignored := set_config('neograph_pg.writing', '2', true);
     RETURN true;

@@ -102,6 +102,26 @@ LANGUAGE sql IMMUTABLE AS $$
     SELECT number FROM reached
 $$;
 
+-- As keys, the numbers of one channel's rows that checkpoints name or rest on. `gone` maps the rows
+-- that have just been deleted to their bases.
+CREATE OR REPLACE FUNCTION neograph_pg_needed_v2(thread text, name text, gone jsonb) RETURNS jsonb
+LANGUAGE plpgsql SET enable_seqscan = off AS $$
+DECLARE
+    bases jsonb;
+    named bigint[];
+BEGIN
+    SELECT jsonb_object_agg(b.version, b.ngpg_base) INTO bases FROM neograph_checkpoint_blobs AS b
+    WHERE b.thread_id = thread AND b.channel = name;
+    SELECT array_agg((c.channel_versions ->> name)::bigint) INTO named
+    FROM neograph_checkpoints AS c
+    WHERE c.thread_id = thread AND bases ? (c.channel_versions ->> name);
+    RETURN (
+        SELECT coalesce(jsonb_object_agg(n, true) FILTER (WHERE n IS NOT NULL), '{}')
+        FROM neograph_pg_reach_v2(named, bases || gone) AS n
+    );
+END
+$$;
+
 -- `earlier` holds the rows that another client's statement deleted or updated, as they were. It
 -- has no index, so it is read a fixed number of times.
 CREATE OR REPLACE FUNCTION neograph_pg_rebase_v2() RETURNS trigger
@@ -112,6 +132,8 @@ DECLARE
     heir record;
     thread text;
     kept text;
+    touched text[];
+    needed jsonb;
     edited text[] := '{}';
     -- The rows that rested on one that has lost its text, and the number of that one.
     threads text[] := '{}';
@@ -124,12 +146,17 @@ BEGIN
     END IF;
     PERFORM set_config('search_path', quote_ident(TG_TABLE_SCHEMA), true);
     PERFORM set_config('neograph_pg.writing', '2', true);
-    -- A save in flight may be building on one of these rows. The cap spares the lock table.
-    PERFORM pg_advisory_xact_lock(hashtextextended(t.thread_id, 0))
-    FROM (SELECT DISTINCT thread_id COLLATE "C" FROM earlier ORDER BY 1 LIMIT 64) AS t;
+    -- A save in flight may be building on one of these rows. Many threads' locks would not fit in
+    -- the lock table, so one that every write shares stands for them.
+    touched := ARRAY(SELECT DISTINCT thread_id COLLATE "C" FROM earlier ORDER BY 1 LIMIT 65);
+    IF cardinality(touched) > 64 THEN
+        PERFORM pg_advisory_xact_lock(1852272745, 0);
+    ELSE
+        PERFORM pg_advisory_xact_lock(hashtextextended(t, 0)) FROM unnest(touched) AS t;
+    END IF;
 
     FOR gone IN
-        SELECT d.thread_id, d.channel, jsonb_object_agg(d.version, true) AS numbers
+        SELECT d.thread_id, d.channel, jsonb_object_agg(d.version, d.ngpg_base) AS numbers
         FROM earlier AS d WHERE d.ngpg_digest IS NOT NULL GROUP BY d.thread_id, d.channel
     LOOP
         IF TG_OP = 'UPDATE' THEN
@@ -139,13 +166,24 @@ BEGIN
             WHERE b.thread_id = gone.thread_id AND b.channel = gone.channel
                 AND b.ngpg_digest IS NULL AND gone.numbers ? b.version::text;
             CONTINUE WHEN gone.numbers IS NULL;
+            IF current_setting('transaction_isolation') <> 'read committed' THEN
+                RAISE 'a value can be edited only under READ COMMITTED, which sees later saves'
+                    USING ERRCODE = '0A000';
+            END IF;
             edited := edited || gone.thread_id;
         END IF;
+        needed := NULL;
         FOR heir IN
             SELECT b.version, b.ngpg_base FROM neograph_checkpoint_blobs AS b
             WHERE b.thread_id = gone.thread_id AND b.channel = gone.channel
                 AND gone.numbers ? b.ngpg_base::text
         LOOP
+            IF heir.version < 0 THEN
+                needed := coalesce(
+                    needed, neograph_pg_needed_v2(gone.thread_id, gone.channel, gone.numbers)
+                );
+                CONTINUE WHEN NOT needed ? heir.version::text;
+            END IF;
             threads := threads || gone.thread_id;
             channels := channels || gone.channel;
             heirs := heirs || heir.version;
@@ -167,8 +205,10 @@ BEGIN
         GROUP BY d.thread_id, d.channel;
     END IF;
 
-    -- The server cannot read compact rows, so those that others rest on are put back.
+    -- The server cannot read compact rows, so those that a checkpoint rests on are put back.
     IF TG_OP = 'DELETE' AND 0 > ANY (heirs) THEN
+        RAISE WARNING 'compact or encrypted rows that a checkpoint rests on were not deleted'
+            USING HINT = 'Use neograph-pg prune.';
         FOR kept IN SELECT d::text FROM earlier AS d
         JOIN (
             SELECT e.thread_id, e.channel, neograph_pg_reach_v2(

@@ -1,7 +1,7 @@
 -- What keeps our columns true when other clients insert or update rows: NeoGraph's own stores, and
 -- users' SQL. An edit of a column that NeoGraph's store reads becomes what loads, or is refused.
 
--- A checkpoint that another client inserts, or saves again.
+-- A checkpoint that another client inserts, saves again by an upsert, or gives other values.
 --
 -- NeoGraph 0.12 saves without the thread's lock, so a value row that it found in place could be
 -- pruned before its checkpoint commits. Its statement inserts the checkpoint first, which lets this
@@ -9,9 +9,17 @@
 -- exhaust the lock table.
 CREATE OR REPLACE FUNCTION neograph_pg_foreign_save_v2() RETURNS trigger
 LANGUAGE plpgsql SET search_path = pg_catalog SET enable_sort = off SET jit = off AS $$
+DECLARE
+    this_row text := ARRAY[NEW.thread_id, NEW.checkpoint_id];
+    is_save boolean := true;
 BEGIN
     IF TG_OP = 'UPDATE' THEN
-        IF strpos(NEW.interrupt_phase, ':') > 0 THEN
+        -- An upsert has just tried to insert the same row.
+        is_save := coalesce(current_setting('neograph_pg.inserting', true), '') = this_row;
+        PERFORM set_config('neograph_pg.inserting', '', true);
+        IF NOT is_save AND NEW.channel_versions = OLD.channel_versions THEN
+            RETURN NEW;
+        ELSIF strpos(NEW.interrupt_phase, ':') > 0 THEN
             RAISE 'the channel_versions of a compact or encrypted checkpoint cannot be updated'
                 USING ERRCODE = '0A000', HINT = 'Run neograph-pg convert --to compatible first.';
         END IF;
@@ -21,18 +29,23 @@ BEGIN
         NEW.ngpg_token := NULL;
         NEW.ngpg_digest := NULL;
         NEW.ngpg_sealed := NULL;
-        NEW.ngpg_saved_at := now();
         IF NEW.save_seq IS NOT DISTINCT FROM OLD.save_seq THEN
             NEW.metadata_text := NULL;
             NEW.checkpoint_shape := NULL;
             NEW.checkpoint_shape_text := NULL;
         END IF;
-    ELSIF current_setting('neograph_pg.locked', true) IS DISTINCT FROM 'on' THEN
+        IF NOT is_save THEN
+            RETURN NEW;
+        END IF;
+        NEW.ngpg_saved_at := now();
+    ELSE
+        PERFORM set_config('neograph_pg.inserting', this_row, true);
+        IF current_setting('neograph_pg.locked', true) = 'on' THEN
+            RETURN NEW;
+        END IF;
         PERFORM
             pg_advisory_xact_lock(hashtextextended(NEW.thread_id, 0)),
             set_config('neograph_pg.locked', 'on', true);
-    ELSE
-        RETURN NEW;
     END IF;
 
     -- A save becomes the latest, as in neograph_pg_save_v2. A row that is being restored brings its
