@@ -63,3 +63,19 @@ fn a_save_by_neographs_own_store_becomes_the_latest() {
     );
     assert_eq!(latest(&store, "t").unwrap().id, "theirs");
 }
+
+/// Each shard then takes one lock for all its threads, beside the other shards of its worker.
+#[test]
+#[ignore = "needs Citus"]
+fn a_redaction_of_many_threads_on_each_shard_does_not_wait_for_itself() {
+    let database = Database::new();
+    drop(database.store());
+    database.execute(
+        "INSERT INTO neograph_checkpoint_blobs (thread_id, channel, version, blob_data, ngpg_digest)
+        SELECT 't' || n, 'note', 1, '1', '' FROM generate_series(1, 600) AS n",
+    );
+    let mut client = database.client();
+    (client.batch_execute("SET citus.force_max_query_parallelization = on")).unwrap();
+    let redact = "UPDATE neograph_checkpoint_blobs SET blob_data = '2'";
+    assert_eq!(client.execute(redact, &[]).unwrap(), 600);
+}
