@@ -49,7 +49,7 @@ impl Change {
 
     fn function(&self) -> &'static str {
         match self {
-            Self::Save(_) => "neograph_pg_save_v2",
+            Self::Save(_) => calls::SAVE,
             Self::Put(_) => "neograph_pg_put_v2",
             Self::Clear(_) => "neograph_pg_clear_v2",
             Self::Delete(_) => "neograph_pg_delete_v2",

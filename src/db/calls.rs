@@ -2,13 +2,14 @@
 
 use std::borrow::Cow;
 use std::error::Error;
-use std::fmt::Write as _;
 
 use bytes::BytesMut;
 use postgres::types::{IsNull, ToSql, Type, to_sql_checked};
 
 use super::{Param, Session};
 use crate::Result;
+
+pub(super) const SAVE: &str = "neograph_pg_save_v2";
 
 /// One argument. Any may be NULL.
 #[derive(Debug)]
@@ -161,22 +162,35 @@ impl<'a> Statement<'a> {
     /// array, and each array as a stretch of a longer one, from `starts[i] + 1` to `starts[i + 1]`.
     fn many(&mut self, calls: &'a [Arguments], starts: &'a Vec<i32>) {
         let ends = self.add(Parameter::One(starts), Type::INT4_ARRAY);
-        let _ = write!(self.sql, "ARRAY(SELECT {}(", calls[0].function);
+        let function = calls[0].function;
+        // Saves have a function that takes the arrays whole.
+        let (open, item, stretch, close) = match function {
+            SAVE => (
+                format!("neograph_pg_save_many_v2(starts=>${ends},"),
+                ",",
+                ",".to_owned(),
+                ")".to_owned(),
+            ),
+            _ => (
+                format!("ARRAY(SELECT {function}("),
+                "[i],",
+                format!("[${ends}[i]+1:${ends}[i+1]],"),
+                format!(") FROM generate_series(1,cardinality(${ends})-1) AS i)"),
+            ),
+        };
+        self.sql.push_str(&open);
         for (nth, (name, value)) in calls[0].scalars.iter().enumerate() {
             let values = calls.iter().map(|call| &call.scalars[nth].1);
             let number = self.add_array(values, value.sql().2);
-            self.name(name, number, "[i],");
+            self.name(name, number, item);
         }
         for (nth, (name, kind, _)) in calls[0].arrays.iter().enumerate() {
             let items = calls.iter().flat_map(|call| &call.arrays[nth].2);
             let number = self.add_array(items, kind.clone());
-            let _ = write!(self.sql, "{name}=>${number}[${ends}[i]+1:${ends}[i+1]],");
+            self.name(name, number, &stretch);
         }
         self.sql.pop();
-        let _ = write!(
-            self.sql,
-            ") FROM generate_series(1,cardinality(${ends})-1) AS i)"
-        );
+        self.sql.push_str(&close);
     }
 
     fn send(&self, session: &mut Session) -> Result<postgres::Row> {

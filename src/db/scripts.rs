@@ -18,7 +18,7 @@ pub(super) const REVISION: u32 = 1;
 /// What a transaction that changes the schema starts with.
 pub(super) const CITUS_SETTINGS: &str = include_str!("sql/schema/citus_settings.sql");
 
-const SCRIPTS: [&str; 12] = [
+const SCRIPTS: [&str; 13] = [
     CITUS_SETTINGS,
     include_str!("sql/schema/tables.sql"),
     include_str!("sql/schema/side_tables.sql"),
@@ -27,6 +27,7 @@ const SCRIPTS: [&str; 12] = [
     include_str!("sql/schema/entry.sql"),
     include_str!("sql/schema/claims.sql"),
     include_str!("sql/schema/write.sql"),
+    include_str!("sql/schema/save_many.sql"),
     include_str!("sql/schema/read.sql"),
     include_str!("sql/schema/triggers.sql"),
     include_str!("sql/schema/rebase.sql"),

@@ -5,8 +5,8 @@ use std::time::{Duration, Instant};
 
 use super::slot::{Slot, name_timeout};
 use super::{Pool, background};
-use crate::db::migrate;
 use crate::db::schema::Schema;
+use crate::db::{load, migrate};
 use crate::{Access, Error, Result};
 
 /// The least time allowed for indexing a large database, which takes seconds for a million rows.
@@ -20,7 +20,11 @@ const LOGINS_AT_ONCE: usize = 32;
 pub(super) fn slots(pool: &Pool) -> Result<Vec<Slot>> {
     let mut first = open(pool)?;
     let schema = prepare(pool, &mut first)?;
-    let mut slots = open_many(pool, pool.options.pool_size - 1)?;
+    let mut slots = thread::scope(|scope| {
+        let warming = background::thread().spawn_scoped(scope, || warm_up(pool, &mut first));
+        let slots = open_many(pool, pool.options.pool_size - 1);
+        background::join(warming).and(slots)
+    })?;
     if pool.options.access == Access::ReadWrite
         && schema.may_alter
         && !schema.missing_indexes().is_empty()
@@ -81,6 +85,20 @@ fn prepare(pool: &Pool, slot: &mut Slot) -> Result<Schema> {
             Access::ReadOnly => Schema::inspect(slot.session(pool)?),
         },
     )
+}
+
+/// Spares the first load that time. Nothing depends on it.
+fn warm_up(pool: &Pool, slot: &mut Slot) {
+    let _ = within(pool, slot, pool.options.timeout, |slot, _| {
+        let session = slot.session(pool)?;
+        if session.direct_pid.is_none() || !session.migrated {
+            return Ok(());
+        }
+        match load::warm_up(session) {
+            Err(error) if error.sqlstate().is_none() => Err(error),
+            _ => Ok(()),
+        }
+    });
 }
 
 fn index(pool: &Pool, slot: &mut Slot, guard: &mut Slot) -> Result<()> {

@@ -1,0 +1,9 @@
+SET LOCAL lock_timeout = '1ms';
+SELECT * FROM neograph_pg_load_v2('', NULL, 0);
+SELECT {head} FROM neograph_checkpoints AS c
+WHERE c.thread_id = '' AND c.checkpoint_id = '';
+SELECT {value}
+FROM jsonb_each_text('{"":-1}'::jsonb || '{}') AS wanted, neograph_checkpoint_blobs AS b
+WHERE
+    b.thread_id = '' AND b.channel = wanted.key AND b.version >= wanted.value::bigint
+    AND b.version < wanted.value::bigint AND wanted.value IS DISTINCT FROM '{}'::jsonb ->> ''
