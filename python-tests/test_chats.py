@@ -1,6 +1,8 @@
 """Model chats on the real engine, alone and in turns with the engine's own store."""
 
 import asyncio
+import json
+import random
 
 import neograph_engine as ng
 import pytest
@@ -53,6 +55,37 @@ def test_a_chat_takes_turns_with_the_engines_store(chat, store, theirs, first):
     for mine, other in zip(store.list("chat"), theirs.list("chat")):
         assert mine.channel_values == other.channel_values
         assert mine.metadata == other.metadata
+
+
+def long_message(source):
+    return " ".join(f"{int(5000 ** source.random()) * 7919:x}" for _ in range(120))
+
+
+def test_the_engines_store_goes_on_with_a_chat_whose_messages_are_patches(
+    chat, database, store, theirs
+):
+    source, said = random.Random(1), []
+    for worker in (store, store, store, theirs, store, store, theirs):
+        said += long_message(source), long_message(source)
+        chat.say(worker, *said[-2:])
+        assert chat.heard() == said[:-1]
+    assert database.run("SELECT count(ngpg_base) FROM neograph_checkpoint_blobs") > 0
+
+
+def test_a_compact_chats_checkpoints_take_no_more_room_than_its_final_state(
+    provider_peer, tmp_path, database, open_store
+):
+    room = (
+        "SELECT pg_total_relation_size('neograph_checkpoints')"
+        " + pg_total_relation_size('neograph_checkpoint_blobs')"
+    )
+    chat, source = Chat(provider_peer, tmp_path), random.Random(1)
+    store = open_store(storage="compact")
+    empty = database.run(room)
+    for _ in range(40):
+        chat.say(store, long_message(source), long_message(source))
+    final = json.dumps(store.load_latest("chat").channel_values, separators=(",", ":"))
+    assert database.run(room) - empty <= len(final)
 
 
 def test_a_compact_chat_rolls_back_after_convert(chat, database, open_store, command):

@@ -2,11 +2,11 @@
 
 use std::thread;
 
-use neograph_pg::{ErrorKind, Options, Store};
+use neograph_pg::{Checkpoint, ErrorKind, Options, Store};
 
 use super::stage::*;
 use crate::support::database::{BOTH_STORAGES, Database};
-use crate::support::records::{chat, latest, list, save_all};
+use crate::support::records::{chat, checkpoint, damage, latest, list, save_all};
 use crate::support::started::{Started, start};
 
 #[track_caller]
@@ -31,6 +31,40 @@ fn writes_that_gather_share_a_commit_and_none_is_answered_before_it() {
     let count = |what| database.number(&format!("SELECT count({what}) FROM neograph_checkpoints"));
     assert_eq!((count("*"), count("DISTINCT xmin::text")), (4, 1));
     assert_eq!(store.stats().largest_batch, 4);
+}
+
+#[test]
+fn usual_and_unusual_saves_share_a_statement() {
+    let database = Database::new();
+    let store = open(&database.url(), 1);
+    let mut turns = Vec::from_iter(chat("appended", 2, 1500));
+    let unchanged = |id| checkpoint("stale", id, &[("n", 1, "1")]);
+    let saves = [
+        checkpoint("rerun", "other", &[("n", 1, "7")]),
+        turns.pop().unwrap(),
+        unchanged("second"),
+        step("new", 1),
+        Checkpoint {
+            current_node: "again".into(),
+            ..step("resaved", 1)
+        },
+    ];
+    turns.extend([step("rerun", 1), unchanged("first"), step("resaved", 1)]);
+    save_all(&store, turns);
+    database.store().delete_thread("stale").wait().unwrap();
+
+    let plug = Plug::new(&database, &store);
+    let started = saves.clone().map(|save| start(store.save(save)));
+    let obliged = start(store.save_obliged(step("obliged", 1)));
+    plug.pull();
+    obliged.result().unwrap();
+    for (started, save) in started.into_iter().zip(saves) {
+        started.result().unwrap();
+        assert!(latest(&database.store(), &save.thread_id) == Some(save));
+    }
+    assert_eq!(store.stats().largest_batch, 6);
+    assert!(store.requires_managed_budget("obliged").wait().unwrap());
+    assert_eq!(damage(&store), []);
 }
 
 #[test]
