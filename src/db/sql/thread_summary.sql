@@ -30,7 +30,7 @@ SELECT
         WHERE c.thread_id = asked.thread_id AND c.expires_at > now()
     ) AS claimed,
     total.bytes
-FROM (SELECT 1) AS one_row
+FROM (SELECT 1) AS one_row  -- noqa: ST11
 LEFT JOIN LATERAL (  -- noqa: ST05
     SELECT
         r.interrupt_phase,
