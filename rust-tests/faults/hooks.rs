@@ -25,7 +25,9 @@ fn each_new_connection_asks_for_its_password() {
         .start();
     let token = Arc::new(Mutex::new(Ok(String::new())));
     let rotate = |new: &str| {
-        let change = format!("ALTER USER postgres PASSWORD '{new}'");
+        let change = format!(
+            "SET password_encryption = 'scram-sha-256'; ALTER USER postgres PASSWORD '{new}'"
+        );
         server.client().batch_execute(&change).unwrap();
         *token.lock().unwrap() = Ok(new.to_owned());
     };
