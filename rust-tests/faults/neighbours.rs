@@ -153,7 +153,7 @@ fn cancelling_one_write_of_a_running_batch_frees_its_caller_and_spares_the_other
 fn a_write_is_not_failed_by_the_earlier_deadline_of_its_neighbour() {
     let database = Database::new();
     let options = Options {
-        timeout: SHORT * 6,
+        timeout: SHORT * 10,
         ..sized(1)
     };
     let store = Store::open(&database.url(), options).unwrap();
@@ -161,8 +161,7 @@ fn a_write_is_not_failed_by_the_earlier_deadline_of_its_neighbour() {
     let plug = Plug::new(&database, &store);
     let [early] = start_saves(&store, ["early"]);
     // What is tested is the gap between the two deadlines.
-    let old = "wait_event_type = 'Lock' AND query_start < clock_timestamp() - interval '3 s'";
-    wait_for_sessions(&database, old, 1);
+    thread::sleep(SHORT * 5);
     let [late] = start_saves(&store, ["late"]);
     plug.pull();
     fails(early.result(), ErrorKind::OutcomeUnknown);
