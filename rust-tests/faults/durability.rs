@@ -65,8 +65,11 @@ fn a_checkpoint_or_an_erasure_is_durable_even_after_or_beside_a_write_that_is_no
         let mut blocker = server.client();
         let lock = "SELECT pg_advisory_lock(hashtextextended('plug', 0))";
         blocker.batch_execute(lock).unwrap();
+        let plug = start(store.clear_writes("plug", "none"));
+        let waiting = "SELECT FROM pg_locks WHERE NOT granted";
+        while blocker.query(waiting, &[]).unwrap().is_empty() {}
         let calls = [
-            start(store.clear_writes("plug", "none")),
+            plug,
             start(store.clear_writes("a", "parent")),
             start(store.put_writes("b", "parent", pending_write("task", "1"))),
             start(store.save(step("c", 1))),

@@ -62,7 +62,8 @@ fn usual_and_unusual_saves_share_a_statement() {
         started.result().unwrap();
         assert!(latest(&database.store(), &save.thread_id) == Some(save));
     }
-    assert_eq!(store.stats().largest_batch, 6);
+    // The stale one is sent again.
+    assert_eq!(store.stats().largest_batch, 5);
     assert!(store.requires_managed_budget("obliged").wait().unwrap());
     assert_eq!(damage(&store), []);
 }
@@ -160,8 +161,8 @@ fn a_write_is_not_failed_by_the_earlier_deadline_of_its_neighbour() {
     let commits = Lock::commits(&database);
     let plug = Plug::new(&database, &store);
     let [early] = start_saves(&store, ["early"]);
-    // What is tested is the gap between the two deadlines.
-    thread::sleep(SHORT * 5);
+    // The gap between the two deadlines. After a timeout, a call needs half of its time left.
+    thread::sleep(SHORT * 7);
     let [late] = start_saves(&store, ["late"]);
     plug.pull();
     fails(early.result(), ErrorKind::OutcomeUnknown);
