@@ -13,8 +13,8 @@ namespace {
 /// loan.
 class Loan final : public bridge::Stream {
 public:
-    explicit Loan(std::istream& in) : in_(&in) {}
-    explicit Loan(std::ostream& out) : out_(&out) {}
+    explicit Loan(std::istream& in) { lend(&in, nullptr); }
+    explicit Loan(std::ostream& out) { lend(nullptr, &out); }
 
     rust::isize read(rust::Slice<std::uint8_t> into) const noexcept override {
         return guarded([&]() -> rust::isize {
@@ -38,13 +38,16 @@ public:
         return bridge::read_transferred(ended);
     }
 
-    void end() {
-        const std::lock_guard lock(mutex_);
-        in_ = nullptr;
-        out_ = nullptr;
-    }
+    void end() { lend(nullptr, nullptr); }
 
 private:
+    /// Locks at the start too, since ThreadSanitizer cannot see Rust hand this to another thread.
+    void lend(std::istream* in, std::ostream* out) {
+        const std::lock_guard lock(mutex_);
+        in_ = in;
+        out_ = out;
+    }
+
     template <typename Use>
     rust::isize guarded(Use use) const {
         const std::lock_guard lock(mutex_);
