@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use super::calls::{self, Arguments};
+use super::calls::{self, Arguments, Function};
 use super::family::Delete;
 use super::locks::Locks;
 use super::pending::{Put, Step};
@@ -47,12 +47,15 @@ impl Change {
         }
     }
 
-    fn function(&self) -> &'static str {
+    fn function(&self) -> Function {
         match self {
-            Self::Save(_) => calls::SAVE,
-            Self::Put(_) => "neograph_pg_put_v2",
-            Self::Clear(_) => "neograph_pg_clear_v2",
-            Self::Delete(_) => "neograph_pg_delete_v2",
+            Self::Save(_) => Function {
+                name: "neograph_pg_save_v2",
+                for_many: Some("neograph_pg_save_many_v2"),
+            },
+            Self::Put(_) => "neograph_pg_put_v2".into(),
+            Self::Clear(_) => "neograph_pg_clear_v2".into(),
+            Self::Delete(_) => "neograph_pg_delete_v2".into(),
         }
     }
 }
@@ -99,17 +102,17 @@ impl Write {
         }
     }
 
-    fn call<'a>(&'a self, statement: &Statement<'a>, nth: i32) -> Arguments<'a> {
+    fn call<'a>(&'a self, common: &Common<'a>, nth: i32) -> Arguments<'a> {
         let is_upkeep = matches!(&self.change, Change::Save(save) if save.keeps_place);
         let mut call = Arguments::of(self.change.function());
         call.with("thread", self.thread_id())
             .with("root", (!is_upkeep).then_some(self.root.as_str()))
             .with("claim", self.claim)
-            .with("ledger", statement.ledger)
-            .with("receipt", statement.turn.map(|turn| turn.receipt))
-            .with("turn", statement.turn.map_or(0, |turn| turn.number))
+            .with("ledger", common.ledger)
+            .with("receipt", common.turn.map(|turn| turn.receipt))
+            .with("turn", common.turn.map_or(0, |turn| turn.number))
             .with("nth", nth)
-            .with("durable", statement.durable);
+            .with("durable", common.durable);
         match &self.change {
             Change::Save(save) => save.arguments(&mut call),
             Change::Put(put) => put.arguments(&mut call),
@@ -129,7 +132,7 @@ impl Write {
             ("subgraphs", Change::Delete(delete)) => delete.include(detail),
             (_, change) => {
                 match change {
-                    Change::Save(save) => save.remember(detail, shared),
+                    Change::Save(save) => save.remember(answer, shared),
                     Change::Delete(delete) => delete.forget(shared),
                     Change::Put(_) | Change::Clear(_) => {}
                 }
@@ -148,7 +151,7 @@ fn conflict(word: &str, root: &str) -> Error {
 }
 
 /// What the writes of one statement have in common.
-struct Statement<'a> {
+struct Common<'a> {
     ledger: &'a str,
     turn: Option<Turn>,
     durable: bool,
@@ -196,7 +199,7 @@ fn send(
     let is_pending = |write: &Write| matches!(write.change, Change::Put(_) | Change::Clear(_));
     let alone = !session.in_transaction();
     let may_lag = alone && session.shared.durability == Durability::Checkpoints;
-    let statement = Statement {
+    let common = Common {
         ledger: if session.shared.is_distributed() {
             first.thread_id()
         } else {
@@ -213,7 +216,7 @@ fn send(
     let calls = Vec::from_iter(
         sent()
             .zip(1..)
-            .map(|(write, nth)| write.call(&statement, nth)),
+            .map(|(write, nth)| write.call(&common, nth)),
     );
     let answers = match &calls[..] {
         [call] => calls::one(session, call).map(|row| vec![row.get(0)]),
@@ -228,12 +231,12 @@ fn send(
     // Only the server's own refusal proves that nothing was stored. A Citus coordinator that gives
     // up on a statement cannot speak for the worker.
     let gave_up = |error: &Error| error.sqlstate() == Some("57014");
-    if let (Err(error), Some(turn)) = (&answers, statement.turn)
+    if let (Err(error), Some(turn)) = (&answers, common.turn)
         && (error.kind() != ErrorKind::Database
             || session.shared.is_distributed() && gave_up(error))
     {
         let roots = sent().map(|write| write.root.clone()).collect();
-        let attempt = session.shared.unanswered.add(statement.ledger, turn, roots);
+        let attempt = session.shared.unanswered.add(common.ledger, turn, roots);
         session.turn = None;
         for (&index, nth) in due.iter().zip(1..) {
             writes[index].doubt = Some((Arc::clone(&attempt), nth));

@@ -9,7 +9,21 @@ use postgres::types::{IsNull, ToSql, Type, to_sql_checked};
 use super::{Param, Session};
 use crate::Result;
 
-pub(super) const SAVE: &str = "neograph_pg_save_v2";
+/// A function in the database.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) struct Function {
+    pub(super) name: &'static str,
+    /// One that does the work of several calls at once. A function that takes arrays needs one, to
+    /// share a statement.
+    pub(super) for_many: Option<&'static str>,
+}
+
+impl From<&'static str> for Function {
+    fn from(name: &'static str) -> Self {
+        let for_many = None;
+        Self { name, for_many }
+    }
+}
 
 /// One argument. Any may be NULL.
 #[derive(Debug)]
@@ -81,16 +95,16 @@ impl ToSql for Value<'_> {
 
 /// One call of a function. All calls of one function name the same arguments in the same order.
 pub(super) struct Arguments<'a> {
-    function: &'static str,
+    function: Function,
     scalars: Vec<(&'static str, Value<'a>)>,
     arrays: Vec<(&'static str, Type, Vec<Value<'a>>)>,
 }
 
 impl<'a> Arguments<'a> {
-    pub(super) fn of(function: &'static str) -> Self {
+    pub(super) fn of(function: impl Into<Function>) -> Self {
         Self {
-            function,
-            scalars: Vec::with_capacity(32),
+            function: function.into(),
+            scalars: Vec::with_capacity(40),
             arrays: Vec::new(),
         }
     }
@@ -100,7 +114,7 @@ impl<'a> Arguments<'a> {
         self
     }
 
-    /// Where calls share a statement, the arrays of each must have one length.
+    /// Where calls share a statement, each one's arrays must have one length.
     pub(super) fn array<T: Into<Value<'a>> + Default>(
         &mut self,
         name: &'static str,
@@ -113,84 +127,86 @@ impl<'a> Arguments<'a> {
     }
 }
 
-/// A parameter: one value, or an array.
+/// A statement's parameter.
 enum Parameter<'a> {
     One(&'a (dyn ToSql + Sync)),
     Many(Vec<&'a Value<'a>>),
+    Numbers(Vec<i32>),
 }
 
-#[derive(Default)]
-struct Statement<'a> {
+/// A `SELECT` of function calls, as it is being written.
+struct Select<'a> {
     sql: String,
     parameters: Vec<(Parameter<'a>, Type)>,
 }
 
-impl<'a> Statement<'a> {
-    /// Adds a parameter, and returns its number.
-    fn add(&mut self, parameter: Parameter<'a>, kind: Type) -> usize {
-        self.parameters.push((parameter, kind));
-        self.parameters.len()
-    }
-
-    fn add_array(&mut self, items: impl Iterator<Item = &'a Value<'a>>, kind: Type) -> usize {
-        self.add(Parameter::Many(items.collect()), kind)
+impl<'a> Select<'a> {
+    /// `SELECT function(name => $1, …)`.
+    fn of(call: &'a Arguments) -> Self {
+        let mut select = Self {
+            sql: String::with_capacity(1024),
+            parameters: Vec::with_capacity(64),
+        };
+        select.sql.extend(["SELECT ", call.function.name, "("]);
+        for (name, value) in &call.scalars {
+            let (value, kind, _) = value.sql();
+            select.pass(name, Parameter::One(value), kind, ",");
+        }
+        for (name, kind, items) in &call.arrays {
+            select.pass_array(name, items.iter(), kind.clone(), ",");
+        }
+        select.sql.pop();
+        select.sql.push(')');
+        select
     }
 
     /// `name=>$number`, and what follows. Formatting would take a tenth of a small save's time here.
-    fn name(&mut self, name: &str, number: usize, then: &str) {
-        self.sql
-            .extend([name, "=>$", itoa::Buffer::new().format(number), then]);
+    fn pass(&mut self, name: &str, parameter: Parameter<'a>, kind: Type, then: &str) {
+        self.parameters.push((parameter, kind));
+        let mut number = itoa::Buffer::new();
+        let number = number.format(self.parameters.len());
+        self.sql.extend([name, "=>$", number, then]);
     }
 
-    /// `function(name => $1, …)`.
-    fn one(&mut self, call: &'a Arguments) {
-        self.sql.extend([call.function, "("]);
-        for (name, value) in &call.scalars {
-            let (value, kind, _) = value.sql();
-            let number = self.add(Parameter::One(value), kind);
-            self.name(name, number, ",");
-        }
-        for (name, kind, items) in &call.arrays {
-            let number = self.add_array(items.iter(), kind.clone());
-            self.name(name, number, ",");
-        }
-        self.sql.pop();
-        self.sql.push(')');
+    fn pass_array(
+        &mut self,
+        name: &str,
+        items: impl Iterator<Item = &'a Value<'a>>,
+        kind: Type,
+        then: &str,
+    ) {
+        self.pass(name, Parameter::Many(items.collect()), kind, then);
     }
 
-    /// An array of the results of several calls of one function. Each scalar argument goes as an
-    /// array, and each array as a stretch of a longer one, from `starts[i] + 1` to `starts[i + 1]`.
-    fn many(&mut self, calls: &'a [Arguments], starts: &'a Vec<i32>) {
-        let ends = self.add(Parameter::One(starts), Type::INT4_ARRAY);
-        let function = calls[0].function;
-        // Saves have a function that takes the arrays whole.
-        let (open, item, stretch, close) = match function {
-            SAVE => (
-                format!("neograph_pg_save_many_v2(starts=>${ends},"),
-                ",",
-                ",".to_owned(),
-                ")".to_owned(),
-            ),
-            _ => (
-                format!("ARRAY(SELECT {function}("),
-                "[i],",
-                format!("[${ends}[i]+1:${ends}[i+1]],"),
-                format!(") FROM generate_series(1,cardinality(${ends})-1) AS i)"),
-            ),
-        };
-        self.sql.push_str(&open);
+    /// Passes each scalar argument of `calls` as an array.
+    fn pass_scalars(&mut self, calls: &'a [Arguments], then: &str) {
         for (nth, (name, value)) in calls[0].scalars.iter().enumerate() {
             let values = calls.iter().map(|call| &call.scalars[nth].1);
-            let number = self.add_array(values, value.sql().2);
-            self.name(name, number, item);
+            self.pass_array(name, values, value.sql().2, then);
         }
+    }
+
+    /// Adds a column: an array of the results of several calls of one function.
+    fn add_each(&mut self, calls: &'a [Arguments]) {
+        let function = calls[0].function;
+        let Some(for_many) = function.for_many else {
+            self.sql.extend([",ARRAY(SELECT ", function.name, "("]);
+            self.pass_scalars(calls, "[i],");
+            self.sql.pop();
+            let last = self.parameters.len();
+            let rows = format!(") FROM generate_series(1,cardinality(${last})) AS i)");
+            return self.sql.push_str(&rows);
+        };
+        self.sql.extend([",", for_many, "("]);
+        self.pass_scalars(calls, ",");
         for (nth, (name, kind, _)) in calls[0].arrays.iter().enumerate() {
             let items = calls.iter().flat_map(|call| &call.arrays[nth].2);
-            let number = self.add_array(items, kind.clone());
-            self.name(name, number, &stretch);
+            self.pass_array(name, items, kind.clone(), ",");
         }
-        self.sql.pop();
-        self.sql.push_str(&close);
+        let owners = (calls.iter().zip(1..))
+            .flat_map(|(call, nth)| std::iter::repeat_n(nth, call.arrays[0].2.len()));
+        let owners = Parameter::Numbers(owners.collect());
+        self.pass("owners", owners, Type::INT4_ARRAY, ")");
     }
 
     fn send(&self, session: &mut Session) -> Result<postgres::Row> {
@@ -198,6 +214,7 @@ impl<'a> Statement<'a> {
             match parameter {
                 Parameter::One(value) => (*value, kind.clone()),
                 Parameter::Many(items) => (items, kind.clone()),
+                Parameter::Numbers(numbers) => (numbers, kind.clone()),
             }
         });
         session.write(&self.sql, &Vec::from_iter(params))
@@ -206,10 +223,7 @@ impl<'a> Statement<'a> {
 
 /// Makes one call. Citus sends a statement of this form whole to the thread's worker.
 pub(super) fn one(session: &mut Session, call: &Arguments) -> Result<postgres::Row> {
-    let mut statement = Statement::default();
-    statement.sql.push_str("SELECT ");
-    statement.one(call);
-    statement.send(session)
+    Select::of(call).send(session)
 }
 
 /// Makes the call `first` and then `calls`, which are grouped by function, in one statement.
@@ -219,25 +233,11 @@ pub(super) fn many(
     first: &Arguments,
     calls: &[Arguments],
 ) -> Result<Vec<Option<String>>> {
-    let starts = |group: &[Arguments]| {
-        let lengths = group
-            .iter()
-            .map(|call| call.arrays.first().map_or(0, |it| it.2.len()));
-        lengths.fold(vec![0], |mut starts, length| {
-            starts.push(starts[starts.len() - 1] + length as i32);
-            starts
-        })
-    };
-    let groups = calls.chunk_by(|a, b| a.function == b.function);
-    let groups = Vec::from_iter(groups.map(|group| (group, starts(group))));
-    let mut statement = Statement::default();
-    statement.sql.push_str("SELECT ");
-    statement.one(first);
-    for (group, starts) in &groups {
-        statement.sql.push(',');
-        statement.many(group, starts);
+    let mut select = Select::of(first);
+    for group in calls.chunk_by(|a, b| a.function == b.function) {
+        select.add_each(group);
     }
-    let row = statement.send(session)?;
+    let row = select.send(session)?;
     let answers = (1..row.len()).flat_map(|column| row.get::<_, Vec<Option<String>>>(column));
     Ok(answers.collect())
 }

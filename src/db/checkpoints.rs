@@ -134,6 +134,7 @@ fn assemble(
     let hints = token.filter(|_| usable).map(|token| Hints {
         checkpoint_id: outline.checkpoint.id.clone(),
         token,
+        place: 0,
         storage: outline.storage,
         key: outline.sealer.map(|sealer| sealer.id),
         checked: true,

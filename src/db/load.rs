@@ -10,7 +10,7 @@ use postgres::types::Type;
 use super::checkpoints::Checkpoints;
 use super::heads::Stored;
 use super::values::Values;
-use super::{Param, Session, sql, tables};
+use super::{Param, Session, tables};
 use crate::{Checkpoint, Error, ErrorKind, Result};
 
 /// Which checkpoints to load.
@@ -77,12 +77,6 @@ pub(crate) fn one(session: &mut Session, pick: Pick) -> Result<Option<Checkpoint
         }
         other => other.map(|(checkpoint, _)| Some(checkpoint)),
     }
-}
-
-/// Has a new backend read the catalogs and compile the function, which takes many times as long as
-/// a load. It finds no rows, and waits for no lock.
-pub(crate) fn warm_up(session: &mut Session) -> Result<()> {
-    session.script(&sql::fill(include_str!("sql/warm_up.sql")))
 }
 
 fn is_bad_data(error: &Error) -> bool {

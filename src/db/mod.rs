@@ -26,6 +26,7 @@ pub(crate) mod sql;
 pub(crate) mod tables;
 mod unanswered;
 pub(crate) mod values;
+pub(crate) mod warm_up;
 
 pub(crate) use session::{Param, Session};
 pub(crate) use shared::Shared;

@@ -25,6 +25,8 @@ pub(crate) struct Save {
     plan: Option<Vec<Planned>>,
     /// The checkpoint that the plan builds on, and its token.
     anchor: Option<(String, i64)>,
+    /// The place of the thread's last save that the store knows of.
+    since: i64,
     was_refused: bool,
     token: i64,
 }
@@ -38,6 +40,7 @@ impl Save {
             keeps_place: false,
             plan: None,
             anchor: None,
+            since: 0,
             was_refused: false,
             token: (random() >> 2).cast_signed(),
         };
@@ -46,6 +49,13 @@ impl Save {
             save.plan_on(base)?;
         }
         Ok(save)
+    }
+
+    /// One that the server refuses, since no checkpoint has a negative token.
+    pub(super) fn stale(shared: &Shared) -> Result<Self> {
+        let anchor = Some((String::new(), -1));
+        let save = Self::new(Checkpoint::default(), Storage::Compatible, shared);
+        save.map(|save| Self { anchor, ..save })
     }
 
     pub(super) fn thread_id(&self) -> &str {
@@ -101,6 +111,7 @@ impl Save {
             None => Ground::Nothing,
         };
         let values = plan::plan(&mut self.draft, ground)?;
+        self.since = base.as_ref().map_or(0, |(hints, _)| hints.place);
         let stands_alone = |value: &Planned| value.row.as_ref().is_some_and(|it| it.base.is_none());
         let base = base.filter(|_| !values.iter().all(stands_alone));
         self.anchor = base.map(|(hints, _)| (hints.checkpoint_id.clone(), hints.token));
@@ -147,10 +158,11 @@ impl Save {
         (self.plan, self.was_refused) = (None, true);
     }
 
-    /// Keeps what was saved for the thread's next save. `refiled` lists the positions, from 1,
-    /// of the new rows that took their spare numbers.
-    pub(super) fn remember(&mut self, refiled: &str, shared: &Shared) {
-        let mut refiled = refiled.split(' ').flat_map(str::parse::<usize>).peekable();
+    /// Keeps what was saved for the thread's next save. The `answer` is its place, and then the
+    /// positions, from 1, of the new rows that took their spare numbers.
+    pub(super) fn remember(&mut self, answer: &str, shared: &Shared) {
+        let mut numbers = answer.split(' ').flat_map(str::parse::<i64>);
+        let (place, mut refiled) = (numbers.next().unwrap_or(0), numbers.peekable());
         let mut position = 0;
         let values = self
             .draft
@@ -159,7 +171,7 @@ impl Save {
             .zip(self.values())
             .map(|(slot, value)| {
                 let mut hint = value.hint.clone();
-                position += usize::from(value.row.is_some());
+                position += i64::from(value.row.is_some());
                 if let Some(row) = &value.row
                     && refiled.next_if_eq(&position).is_some()
                 {
@@ -173,6 +185,7 @@ impl Save {
         let hints = Hints {
             checkpoint_id: self.draft.head.routing.id.clone(),
             token: self.token,
+            place,
             storage: self.draft.storage,
             key: self.key_id(),
             checked: false,
@@ -223,7 +236,8 @@ impl Save {
             .with(
                 "anchor_token",
                 self.anchor.as_ref().map(|(_, token)| *token),
-            );
+            )
+            .with("since", self.since);
 
         let all = self.draft.slots.iter().zip(self.values());
         let new = all.filter_map(|(slot, value)| Some((slot, &value.hint, value.row.as_ref()?)));

@@ -18,21 +18,25 @@ pub(super) const REVISION: u32 = 1;
 /// What a transaction that changes the schema starts with.
 pub(super) const CITUS_SETTINGS: &str = include_str!("sql/schema/citus_settings.sql");
 
-const SCRIPTS: [&str; 13] = [
-    CITUS_SETTINGS,
-    include_str!("sql/schema/tables.sql"),
-    include_str!("sql/schema/side_tables.sql"),
-    include_str!("sql/schema/citus_tables.sql"),
-    include_str!("sql/schema/mirrors.sql"),
-    include_str!("sql/schema/entry.sql"),
-    include_str!("sql/schema/claims.sql"),
-    include_str!("sql/schema/write.sql"),
-    include_str!("sql/schema/save_many.sql"),
-    include_str!("sql/schema/read.sql"),
-    include_str!("sql/schema/triggers.sql"),
-    include_str!("sql/schema/rebase.sql"),
-    include_str!("sql/schema/citus_functions.sql"),
-];
+fn scripts() -> String {
+    let scripts = [
+        CITUS_SETTINGS,
+        include_str!("sql/schema/tables.sql"),
+        include_str!("sql/schema/side_tables.sql"),
+        include_str!("sql/schema/citus_tables.sql"),
+        include_str!("sql/schema/mirrors.sql"),
+        include_str!("sql/schema/entry.sql"),
+        include_str!("sql/schema/claims.sql"),
+        include_str!("sql/schema/write.sql"),
+        &sql::fill_save(include_str!("sql/schema/save.sql"), ""),
+        &sql::fill_save(include_str!("sql/schema/save_many.sql"), "[i]"),
+        include_str!("sql/schema/read.sql"),
+        include_str!("sql/schema/triggers.sql"),
+        include_str!("sql/schema/rebase.sql"),
+        include_str!("sql/schema/citus_functions.sql"),
+    ];
+    sql::fill(&scripts.join("\n"))
+}
 
 /// Every script, and then the stamp: a comment on a column, so that it goes whenever the table does.
 /// Programs of format 1 can go on where their functions exist, and throw on rows they cannot read.
@@ -48,7 +52,7 @@ END
 $$;
 "#
     );
-    sql::fill(&SCRIPTS.join("\n")) + "\n" + &stamp
+    scripts() + "\n" + &stamp
 });
 
 /// The objects that lines starting with `command` create.

@@ -36,8 +36,55 @@ pub(super) const SIDE_TABLES: &str = "neograph_pg_receipts, neograph_pg_claims, 
 pub(super) const THREAD_TABLES: &str =
     "neograph_checkpoints, neograph_checkpoint_blobs, neograph_checkpoint_writes, {side_tables}";
 
+/// The first key of a lock that every write shares. A user's statement that edits many threads
+/// takes it in place of theirs; see `rebase.sql`.
+const ALL_THREADS: &str = "1852272745";
+
+/// What a lone save and a batch of them have in common. In a batch each argument is an array, and
+/// `{i}` picks a save's element.
+const SAVE_PIECES: [(&str, &str); 5] = [
+    (
+        "{latest}",
+        "neograph_checkpoints AS c WHERE c.thread_id = thread{i} AND c.save_seq >= since{i}
+        ORDER BY c.save_seq DESC NULLS LAST LIMIT 1",
+    ),
+    (
+        "{taken}",
+        "(SELECT true FROM neograph_checkpoint_blobs AS b
+        WHERE b.thread_id = thread{i} AND b.channel = names[n] AND b.version = numbers[n])",
+    ),
+    (
+        "{insert_values}",
+        "INSERT INTO neograph_checkpoint_blobs (
+            thread_id, channel, version, ngpg_digest, ngpg_base, ngpg_floor, ngpg_patch, blob_text,
+            blob_data
+        ) SELECT
+            thread{i}, names[n], numbers[n], digests[n], bases[n], floors[n], patches[n],
+            CASE WHEN patches[n] IS NULL THEN texts[n] END,
+            CASE
+                WHEN tails[n] THEN neograph_pg_extend_v2(thread{i}, names[n], bases[n], texts[n])
+                ELSE coalesce(neograph_pg_mirror_v2(texts[n]), 'null')
+            END",
+    ),
+    (
+        "{saved_columns}",
+        "parent_id, current_node, next_nodes, interrupt_phase, barrier_state,
+        channel_versions, global_version, metadata, metadata_text,
+        step, timestamp_ms, schema_version, checkpoint_shape_text, ngpg_shape, ngpg_versions,
+        ngpg_digest, ngpg_sealed, ngpg_token",
+    ),
+    (
+        "{saved_row}",
+        "parent{i}, node{i}, next_nodes{i}, phase{i}, barriers{i},
+        map{i}, global_version{i}, neograph_pg_mirror_v2(metadata{i}), metadata{i},
+        step{i}, saved_ms{i}, schema_version{i}, their_shape{i}, shape{i}, versions{i},
+        digest{i}, sealed{i}, token{i}",
+    ),
+];
+
 /// A piece may use those after it.
-const PIECES: [(&str, &str); 11] = [
+const PIECES: [(&str, &str); 12] = [
+    ("{all_threads}", ALL_THREADS),
     ("{thread_tables}", THREAD_TABLES),
     ("{subgraphs}", include_str!("sql/subgraphs.sql")),
     ("{ancestors}", lineage::ANCESTORS),
@@ -53,6 +100,15 @@ const PIECES: [(&str, &str); 11] = [
 
 /// `template` with its pieces in place.
 pub(crate) fn fill(template: &str) -> String {
+    put(template, &PIECES)
+}
+
+/// `template` with the pieces of a save in place, and `subscript` after each of its arguments.
+pub(super) fn fill_save(template: &str, subscript: &str) -> String {
+    put(&put(template, &SAVE_PIECES), &[("{i}", subscript)])
+}
+
+fn put(template: &str, pieces: &[(&str, &str)]) -> String {
     let put = |sql: String, (name, piece): &(&str, &str)| sql.replace(name, piece);
-    PIECES.iter().fold(template.to_owned(), put)
+    pieces.iter().fold(template.to_owned(), put)
 }

@@ -14,7 +14,7 @@ const ENVELOPE_SCHEMA: &str = r#""neograph.checkpoint-provider-state/v1""#;
 const SHAPE_SCHEMA: &str = r#""neograph.checkpoint-state-shape/v1""#;
 
 pub(super) fn quoted(name: &str) -> String {
-    serde_json::Value::from(name).to_string()
+    serde_json::to_string(name).expect("strings always serialize")
 }
 
 /// A JSON object of names and JSON texts.

@@ -38,7 +38,7 @@ BEGIN
             DELETE FROM %s AS t WHERE t.thread_id = thread AND t.ctid = '(0,0)';
             shard := get_shard_id_for_distribution_column('neograph_checkpoint_blobs', thread);
             PERFORM neograph_pg_begin_v2(durable), set_config('lock_timeout', patience, true),
-                pg_advisory_xact_lock_shared(1852272745, shard), CASE
+                pg_advisory_xact_lock_shared({all_threads}, shard), CASE
                 WHEN shared THEN pg_advisory_xact_lock_shared(hashtextextended(thread, 0))::text
                 ELSE pg_advisory_xact_lock(hashtextextended(thread, 0))::text
             END

@@ -1,7 +1,9 @@
 -- What every write does first: settings, locks, its receipt and the check of its claim.
 --
--- Assignments stand in for PERFORM, which would start an executor for each.
+-- Assignments stand in for PERFORM, which would start an executor for each. Every expression is set
+-- up anew in each transaction, so the usual path has few.
 
+-- Prepares a transaction for any change to the tables.
 CREATE OR REPLACE FUNCTION neograph_pg_begin_v2(durable boolean) RETURNS boolean
 LANGUAGE plpgsql AS $$
 DECLARE
@@ -18,9 +20,8 @@ BEGIN
     IF current_setting('client_min_messages') = 'error' THEN
         ignored := set_config('client_min_messages', 'warning', true);
     END IF;
-    -- Stands for every thread's lock, for a user's statement that edits many; see rebase.sql.
-    ignored := pg_advisory_xact_lock_shared(1852272745, 0);
-    -- Tells the triggers that these changes are the store's own.
+    ignored := pg_advisory_xact_lock_shared({all_threads}, 0);
+    -- Tells the triggers that its updates and deletes are the store's own.
     ignored := set_config('neograph_pg.writing', '2', true);
     RETURN true;
 END
@@ -73,17 +74,21 @@ DECLARE
     holder bigint;
     moment timestamptz;
 BEGIN
-    IF nth = 1 THEN
+    -- Under PostgreSQL's default settings, a write that only inserts needs no more than the locks.
+    IF nth = 1 AND (NOT durable OR 'read committed,on,notice' <> concat_ws(
+        ',', current_setting('transaction_isolation'), current_setting('synchronous_commit'),
+        current_setting('client_min_messages')
+    )) THEN
         ignored := neograph_pg_begin_v2(durable);
     END IF;
-    IF root <> thread THEN
-        ignored := neograph_pg_lock_v2(root, true);
-    END IF;
-    IF neograph_pg_distributed_v2() THEN
-        ignored := neograph_pg_lock_v2(thread, false);
-    ELSE
-        ignored := pg_advisory_xact_lock(hashtextextended(thread, 0));
-    END IF;
+    ignored := concat(
+        pg_advisory_xact_lock_shared({all_threads}, 0),
+        CASE WHEN root <> thread THEN neograph_pg_lock_v2(root, true) END,
+        CASE
+            WHEN neograph_pg_distributed_v2() THEN neograph_pg_lock_v2(thread, false)::text
+            ELSE pg_advisory_xact_lock(hashtextextended(thread, 0))::text
+        END
+    );
 
     IF nth = 1 AND receipt IS NOT NULL THEN
         UPDATE neograph_pg_receipts AS r SET turn = turn, refused = NULL

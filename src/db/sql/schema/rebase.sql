@@ -151,11 +151,11 @@ BEGIN
     touched := ARRAY(SELECT DISTINCT thread_id COLLATE "C" FROM earlier ORDER BY 1 LIMIT 65);
     IF cardinality(touched) > 64 AND neograph_pg_distributed_v2() THEN
         -- One for each shard, since a statement's shards would wait for each other.
-        PERFORM pg_advisory_xact_lock(1852272745, get_shard_id_for_distribution_column(
+        PERFORM pg_advisory_xact_lock({all_threads}, get_shard_id_for_distribution_column(
             'neograph_checkpoint_blobs', touched[1]
         )::integer);
     ELSIF cardinality(touched) > 64 THEN
-        PERFORM pg_advisory_xact_lock(1852272745, 0);
+        PERFORM pg_advisory_xact_lock({all_threads}, 0);
     ELSE
         PERFORM pg_advisory_xact_lock(hashtextextended(t, 0)) FROM unnest(touched) AS t;
     END IF;
