@@ -62,7 +62,9 @@ impl Simulation {
             if let Some(index) = flying.iter().position(|(ran, _)| ran.end <= now) {
                 let (ran, batch) = flying.swap_remove(index);
                 let latencies = batch.iter().map(|&time| now - time);
-                self.pace.note(ran, latencies, flying.len(), ready);
+                let in_flight: usize = flying.iter().map(|(_, batch)| batch.len()).sum();
+                self.pace
+                    .note(ran, latencies, batch.len() + in_flight + ready);
                 (written, statements) = (written + batch.len(), statements + 1);
                 queued.extend(batch.iter().map(|_| now + self.about(50)));
                 continue;

@@ -37,8 +37,11 @@ fn succeed(queue: &mut Queue, (slot, jobs): (Slot, Vec<Job>), now: Instant) -> V
 }
 
 /// The batches in which everything that waits is run, one after another.
-fn drain(queue: &mut Queue, now: Instant) -> Vec<Vec<u64>> {
+fn drain(queue: &mut Queue, mut now: Instant) -> Vec<Vec<u64>> {
     let next = || {
+        if let Next::At(time) = queue.next(now) {
+            now = time;
+        }
         let turn = (queue.next(now) != Next::Nothing).then(|| queue.take(now))?;
         Some(succeed(queue, turn, now))
     };

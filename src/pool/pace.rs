@@ -1,18 +1,24 @@
 //! How long writes are held back, so that they share statements.
 //!
-//! Where the server's processor or disk is the limit, few statements at once and large batches are
-//! quickest. Where the time goes on distance, any holding back only adds to it. No formula tells
-//! the two apart, so the pool now and then tries another [`Policy`] for a few statements, and keeps
-//! whichever answered its writes sooner. It starts by holding nothing back.
+//! The writers are split evenly over some lanes, each with one statement in flight. Where the
+//! server's processors or disk are the limit, few lanes and large batches are quickest. Where the
+//! time goes on distance, any holding back only adds to it. No formula tells the two apart, so the
+//! pool now and then tries another number of lanes for a few statements, and keeps what did better.
 
 use std::ops::Range;
 use std::time::{Duration, Instant};
 
-/// The statements over which a policy is measured.
-const ROUND: u32 = 24;
+/// The fewest with which the client can prepare one batch while the server works on another.
+const FIRST_LANES: usize = 2;
 
-/// A rival has to win by one part in this many, and its trial ends once it has lost by as much.
-const MARGIN: u32 = 8;
+/// The statements over which a number of lanes is measured.
+const ROUND: usize = 24;
+
+/// And at least this many for each lane, since statements that share a commit end in waves.
+const WAVES: usize = 8;
+
+/// A rival has to cost this much less. The cost is a product of two times, so this is a tenth of each.
+const MARGIN: f64 = 1.2;
 
 /// The most rounds between trials.
 const LONGEST_REST: u32 = 64;
@@ -20,68 +26,65 @@ const LONGEST_REST: u32 = 64;
 /// A statement that has run for this many times the usual may be blocked, and holds no one back.
 const PATIENCE: u32 = 4;
 
-#[derive(Clone, Copy, Debug, PartialEq)]
-enum Policy {
-    /// At most this many shared statements are in flight.
-    Lanes(usize),
-    /// One is, and the next waits a moment for the writers that it answered to come back.
-    Together,
-}
-
-#[derive(Clone, Copy, Default)]
+#[derive(Default)]
 struct Round {
-    statements: u32,
+    statements: usize,
     writes: u32,
     /// The sum of the writes' times from queueing to answer.
     latency: Duration,
+    /// The time in which any of them was waiting or running.
+    busy: Duration,
 }
 
 impl Round {
-    fn mean(self) -> Duration {
-        self.latency / self.writes
-    }
-
-    fn beats(self, other: Self) -> bool {
-        self.mean() + self.mean() / MARGIN < other.mean()
+    /// Latency over throughput. Latency alone misses the time that writers spend in their own
+    /// program's queue, and throughput alone is the same for all while the pool keeps up.
+    fn cost(&self) -> f64 {
+        self.latency.as_secs_f64() * self.busy.as_secs_f64() / f64::from(self.writes).powi(2)
     }
 }
 
-/// A rival has to beat both the round before its own and the round after, or a server that is
-/// warming up would make any rival look good.
+/// A rival is compared with the rounds before and after its own, so that work which is growing, or
+/// a server which is warming up, favours neither.
 #[derive(Clone, Copy)]
 enum Stage {
     /// This many more rounds pass before the one that a trial is compared with.
     Resting(u32),
     Trying {
-        before: Round,
+        before: f64,
     },
     Confirming {
-        trial: Round,
+        before: f64,
+        trial: f64,
     },
 }
 
 pub(super) struct Pace {
     /// The first is in force between trials, and the second is the next to be tried.
-    policies: Vec<Policy>,
+    lanes: Vec<usize>,
     stage: Stage,
     /// Trials lost since one was won.
     losses: u32,
     round: Round,
-    /// Writes that were queued before this have waited under another policy.
+    /// Writes that were queued before this have waited under another number of lanes.
     changed: Option<Instant>,
     /// About the median time of a statement.
     usual: Duration,
-    /// When the last statement ended, and how many writes it carried or left waiting.
+    /// When the last statement ended, and how many writers the pool had then.
     last: Option<(Instant, usize)>,
 }
 
 impl Pace {
     pub(super) fn new(pool_size: usize) -> Self {
+        let first = FIRST_LANES.min(pool_size);
         let doublings = std::iter::successors(Some(1), |lanes| Some(lanes * 2));
         let fewer = doublings.take_while(|&lanes| lanes < pool_size);
-        let lanes = [pool_size].into_iter().chain(fewer).map(Policy::Lanes);
+        let rivals = [pool_size]
+            .into_iter()
+            .chain(fewer)
+            .filter(|&it| it != first);
         Self {
-            policies: lanes.chain([Policy::Together]).collect(),
+            lanes: [first].into_iter().chain(rivals).collect(),
             stage: Stage::Resting(0),
             losses: 0,
             round: Round::default(),
@@ -92,48 +95,48 @@ impl Pace {
         }
     }
 
-    fn policy(&self) -> Policy {
-        self.policies[usize::from(matches!(self.stage, Stage::Trying { .. }))]
+    fn lanes_in_use(&self) -> usize {
+        let is_trying = matches!(self.stage, Stage::Trying { .. });
+        self.lanes[usize::from(is_trying)]
     }
 
-    /// Until when the `waiting` writes are held, given when the statements in flight started.
+    /// Until when the `waiting` writes are held, given when the statements in flight started: for a
+    /// lane, and then a moment for the writers that it answered to come back.
     pub(super) fn held_until(
         &self,
         now: Instant,
         in_flight: impl Iterator<Item = Instant> + Clone,
         waiting: usize,
     ) -> Option<Instant> {
-        let (lanes, linger) = match (self.policy(), self.last) {
-            (Policy::Lanes(lanes), _) => (lanes, None),
-            (Policy::Together, Some((end, writers))) if waiting < writers => {
-                (1, Some(end + self.usual / 2))
-            }
-            (Policy::Together, _) => (1, None),
-        };
+        let lanes = self.lanes_in_use();
         let ends = in_flight.map(|start| start + self.usual * PATIENCE);
         let ends = ends.filter(|&end| end > now);
         let busy = ends.clone().min().filter(|_| ends.count() >= lanes);
+        let linger = (self.last)
+            .filter(|&(_, writers)| waiting < writers / lanes)
+            .map(|(end, _)| end + self.usual / 2);
         busy.or(linger.filter(|&end| end > now))
     }
 
-    /// Notes a statement that has ended, with each of its writes' latency, while `in_flight` other
-    /// statements run and `waiting` writes are ready.
+    /// Notes a statement that has ended, with each of its writes' latency. `writers` counts its
+    /// threads, and those with a write that is ready or in flight.
     pub(super) fn note(
         &mut self,
         ran: Range<Instant>,
         latencies: impl ExactSizeIterator<Item = Duration>,
-        in_flight: usize,
-        waiting: usize,
+        writers: usize,
     ) {
-        if ran.end - ran.start > self.usual {
+        let took = ran.end - ran.start;
+        let is_outlier = took > self.usual * PATIENCE;
+        if took > self.usual {
             self.usual += self.usual / 8;
         } else {
             self.usual -= self.usual / 9;
         }
         let writes = latencies.len();
-        self.last = Some((ran.end, writes + waiting));
-        // A lone writer fares the same under every policy, so it would only add noise.
-        if writes + in_flight + waiting == 1 {
+        let previous = self.last.replace((ran.end, writers));
+        // Neither a lone writer nor a connection's slow first call says anything about the lanes.
+        if writers == 1 || is_outlier || self.lanes.len() == 1 {
             return;
         }
         let (sum, longest) = latencies.fold((Duration::ZERO, Duration::ZERO), |so_far, latency| {
@@ -145,23 +148,26 @@ impl Pace {
         self.round.statements += 1;
         self.round.writes += writes as u32;
         self.round.latency += sum;
-        let is_lost = matches!(self.stage, Stage::Trying { before }
-            if self.round.latency > before.mean() * self.round.writes + before.latency / MARGIN);
-        if is_lost || self.round.statements == ROUND {
+        self.round.busy += previous.map_or(longest, |(end, _)| longest.min(ran.end - end));
+        if self.round.statements >= ROUND.max(WAVES * self.lanes_in_use()) {
             self.end_round(ran.end);
         }
     }
 
     fn end_round(&mut self, now: Instant) {
-        let (policy, round) = (self.policy(), std::mem::take(&mut self.round));
+        let (lanes, cost) = (self.lanes_in_use(), std::mem::take(&mut self.round).cost());
         self.stage = match self.stage {
-            Stage::Resting(0) => Stage::Trying { before: round },
+            Stage::Resting(0) => Stage::Trying { before: cost },
             Stage::Resting(rounds) => Stage::Resting(rounds - 1),
-            Stage::Trying { before } if round.beats(before) => Stage::Confirming { trial: round },
-            Stage::Trying { .. } => self.end_trial(false),
-            Stage::Confirming { trial } => self.end_trial(trial.beats(round)),
+            Stage::Trying { before } => Stage::Confirming {
+                before,
+                trial: cost,
+            },
+            Stage::Confirming { before, trial } => {
+                self.end_trial(trial * MARGIN < (before * cost).sqrt())
+            }
         };
-        if self.policy() != policy {
+        if self.lanes_in_use() != lanes {
             self.changed = Some(now);
         }
     }
@@ -169,12 +175,12 @@ impl Pace {
     fn end_trial(&mut self, won: bool) -> Stage {
         self.losses = self.losses.saturating_add(1);
         if won {
-            self.policies.swap(0, 1);
+            self.lanes.swap(0, 1);
             self.losses = 0;
         }
-        self.policies[1..].rotate_left(1);
+        self.lanes[1..].rotate_left(1);
         // After a change each rival gets a prompt trial, which also undoes a win that was luck.
-        let rivals = self.policies.len() as u32 - 1;
+        let rivals = self.lanes.len() as u32 - 1;
         Stage::Resting(match self.losses.checked_sub(rivals) {
             Some(more) => 4u32.saturating_pow(more + 1).min(LONGEST_REST),
             None => 0,

@@ -27,6 +27,8 @@ struct Running {
     callers: Vec<Arc<Caller>>,
     /// When it started, if it is a statement that others could have shared.
     lane: Option<Instant>,
+    /// How many threads it writes to.
+    writers: usize,
 }
 
 pub(super) struct Queue {
@@ -61,7 +63,9 @@ impl Queue {
         let Some(write) = write else {
             return task.map_or(Next::Nothing, Next::Job);
         };
-        match (task, self.held_until(now).filter(|_| !write.alone)) {
+        // A task passes a write that is held back only if that leaves the write a connection.
+        let may_hold = !write.alone && (task.is_none() || self.idle.len() > 1);
+        match (task, self.held_until(now).filter(|_| may_hold)) {
             (Some(task), None) => Next::Job(task.min(write.id)),
             (Some(task), Some(_)) => Next::Job(task),
             (None, None) => Next::Job(write.id),
@@ -95,6 +99,7 @@ impl Queue {
             leash: Arc::clone(&slot.leash),
             callers: jobs.iter().map(|job| Arc::clone(&job.caller)).collect(),
             lane: (jobs[0].thread_id().is_some() && !jobs[0].alone).then_some(now),
+            writers: jobs.chunk_by(|a, b| a.thread_id() == b.thread_id()).count(),
         });
         (slot, jobs)
     }
@@ -113,9 +118,10 @@ impl Queue {
         let ended = self.running.swap_remove(index.expect("the slot was taken"));
         if let Some(start) = ended.lane {
             let latencies = outcomes.iter().map(|(job, _)| now - job.queued);
-            let in_flight = self.running.iter().filter(|it| it.lane.is_some()).count();
-            self.pace
-                .note(start..now, latencies, in_flight, self.lines.ready_writes());
+            let in_lanes = self.running.iter().filter(|it| it.lane.is_some());
+            let in_flight: usize = in_lanes.map(|it| it.writers).sum();
+            let writers = ended.writers + in_flight + self.lines.ready_writes();
+            self.pace.note(start..now, latencies, writers);
         }
         // Closing aborts every running statement, so nothing is queued again after it.
         let aborted = slot.leash.abort_reason();
