@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use lru::LruCache;
 
-use crate::format::hint::{Hint, Hints};
+use crate::format::hint::{Hint, Hints, Texts};
 use crate::format::plan::SHORTEST_PATCHED;
 use crate::sync::Mutex;
 
@@ -14,8 +14,8 @@ const THREAD_OVERHEAD: usize = 256;
 /// A channel's map entry, in a table that may be half empty, and its name's allocation.
 const CHANNEL_OVERHEAD: usize = 2 * size_of::<(String, Hint)>() + 32;
 
-/// Hints, and the state that they describe if there was room for it.
-pub(crate) type Remembered = (Arc<Hints>, Option<Arc<String>>);
+/// Hints, and the texts that they describe if there was room for those.
+pub(crate) type Remembered = (Arc<Hints>, Option<Arc<Texts>>);
 
 /// By thread; the least recently used go first.
 pub(crate) struct HintCache(Mutex<Shares>);
@@ -23,7 +23,7 @@ pub(crate) struct HintCache(Mutex<Shares>);
 /// Hints are small and states are large, so each kind has its own share.
 struct Shares {
     hints: Lru<Arc<Hints>>,
-    states: Lru<Arc<String>>,
+    states: Lru<Arc<Texts>>,
 }
 
 impl HintCache {
@@ -40,25 +40,25 @@ impl HintCache {
         Some((hints.get(thread_id)?, states.get(thread_id)))
     }
 
-    /// `state` is called only if the state, of `len` bytes, is worth keeping.
+    /// `texts` is called only if the state, of `len` bytes, is worth keeping.
     pub(crate) fn put(
         &self,
         thread_id: &str,
         new: Hints,
         len: usize,
-        state: impl FnOnce() -> String,
+        texts: impl FnOnce() -> Texts,
     ) {
         let names = new.values.keys().map(|name| name.len() + CHANNEL_OVERHEAD);
         let bytes = names.sum::<usize>() + new.checkpoint_id.len();
         let patchable = (new.values.values()).any(|hint| hint.span.len() >= SHORTEST_PATCHED);
         let fits = len <= self.0.lock().states.capacity;
-        let state = (patchable && fits).then(state);
+        let texts = (patchable && fits).then(texts);
         let Shares { hints, states } = &mut *self.0.lock();
         hints.put(thread_id, Arc::new(new), bytes);
-        match state {
-            Some(state) => {
-                let bytes = state.capacity();
-                states.put(thread_id, Arc::new(state), bytes);
+        match texts {
+            Some(texts) => {
+                let bytes = texts.state.capacity() + texts.window.bytes();
+                states.put(thread_id, Arc::new(texts), bytes);
             }
             None => states.remove(thread_id),
         }

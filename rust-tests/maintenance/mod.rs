@@ -9,6 +9,7 @@ mod paused;
 mod prune;
 mod races;
 mod verify;
+mod windows;
 
 use std::sync::mpsc;
 use std::time::Duration;

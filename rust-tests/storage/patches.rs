@@ -2,7 +2,8 @@
 
 use fastrand::Rng;
 
-use super::frame::{self, Place, Wrapping};
+use super::compress::{self, WINDOW_BYTES, Window};
+use super::frame::Owner;
 use super::patch;
 use crate::Key;
 
@@ -103,33 +104,55 @@ fn a_frame_opens_only_unchanged_and_in_its_place() {
         Key::new(&[7; 32]).unwrap(),
         text(&mut Rng::with_seed(4), 500),
     );
-    let sealer = key.sealer("t");
-    let place = |digest, base_digest| Place {
+    let owner = |digest, base_digest| Owner {
         filed: 1,
         digest,
         base_digest,
     };
-    for wrapping in [
-        Wrapping::Plain,
-        Wrapping::Compressed,
-        Wrapping::Sealed(&sealer),
+    for (packed, sealed) in [
+        (compress::plain(&content), false),
+        (compress::pack(&content), false),
+        (compress::pack(&content), true),
     ] {
-        let frame = frame::wrap(&content, wrapping, &place(&[1; 32], Some(&[2; 32]))).unwrap();
-        let mut opener = frame::is_sealed(&frame).then(|| key.sealer("t"));
-        let mut open = |frame: &[u8], place: Place| {
-            let checked = frame::check(frame, opener.as_mut(), &place)?;
-            frame::inflate(checked).map(|content| content.into_owned())
+        let mut sealer = sealed.then(|| key.sealer("t"));
+        let own = owner([1; 32], Some([2; 32]));
+        let frame = own.wrap(packed, sealer.as_ref()).unwrap();
+        let mut open = |frame: &[u8], owner: &Owner| {
+            compress::unpack(owner.unwrap(frame, sealer.as_mut())?).map(|it| it.into_owned())
         };
         for at in 0..frame.len() {
             let mut damaged = frame.clone();
             damaged[at] ^= 1;
-            assert!(open(&damaged, place(&[1; 32], Some(&[2; 32]))).is_err());
+            assert!(open(&damaged, &own).is_err());
         }
-        assert!(open(&frame, place(&[3; 32], Some(&[2; 32]))).is_err());
-        assert!(open(&frame, place(&[1; 32], None)).is_err());
-        assert_eq!(
-            open(&frame, place(&[1; 32], Some(&[2; 32]))).unwrap(),
-            content
-        );
+        assert!(open(&frame, &owner([3; 32], Some([2; 32]))).is_err());
+        assert!(open(&frame, &owner([1; 32], None)).is_err());
+        assert_eq!(open(&frame, &own).unwrap(), content);
+    }
+}
+
+#[test]
+fn patches_unpack_whatever_end_of_the_window_their_writer_knew() {
+    for seed in 0..10 {
+        let mut random = Rng::with_seed(seed);
+        let (mut writer, mut reader) = (Window::default(), Window::default());
+        for _ in 0..150 {
+            let most = *random
+                .choice(&[100, 3000, 3000, WINDOW_BYTES + 2000])
+                .unwrap();
+            let len = random.usize(most / 2..most);
+            // A window that starts with zstd's mark for a dictionary of its own is still just text.
+            let patch = [&b"\x37\xa4\x30\xec"[..], &text(&mut random, len)].concat();
+            if random.u8(..8) == 0 {
+                writer = Window::default();
+            }
+            let packed;
+            (packed, writer) = writer.pack(&patch);
+            assert!(
+                reader.unpack(packed.into()).unwrap() == patch,
+                "seed {seed}"
+            );
+            reader.push(&patch);
+        }
     }
 }

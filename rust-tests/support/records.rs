@@ -60,6 +60,12 @@ pub fn words(random: &mut fastrand::Rng, len: usize) -> String {
         .collect()
 }
 
+/// Words from a vocabulary of 500, so that a text has much in common with those before it.
+pub fn prose(random: &mut fastrand::Rng, len: usize) -> String {
+    let word = || words(&mut fastrand::Rng::with_seed(random.u64(..500)), 8);
+    std::iter::repeat_with(word).take(len / 8).collect()
+}
+
 /// A conversation in which each checkpoint appends a message of about `message_len` bytes.
 /// The ids are `<thread>-<turn>`, from 0.
 pub fn chat(thread_id: &str, turns: usize, message_len: usize) -> impl Iterator<Item = Checkpoint> {

@@ -244,11 +244,6 @@ fn hold_checkpoints(
     tables::read_each(session, thread_ids, &sql, &[(&ids, Type::TEXT_ARRAY)]).map(drop)
 }
 
-fn hold_writes(session: &mut Session, thread_ids: &[String]) -> Result<()> {
-    let sql = "SELECT FROM neograph_checkpoint_writes WHERE thread_id = asked.thread_id FOR UPDATE";
-    tables::read_each(session, thread_ids, sql, &[]).map(drop)
-}
-
 struct Convert<F> {
     target: Target,
     report: F,
@@ -278,9 +273,9 @@ impl<F: FnMut(u64, Vec<Damage>)> Convert<F> {
     ) -> Result<()> {
         let (thread_ids, mut done) = ([thread_id.to_owned()], Done::default());
         let end = locked(session, &thread_ids, true, |session| {
-            hold_writes(session, &thread_ids)?;
+            pending::hold(session, &thread_ids, cursor.after_write.as_ref())?;
             let page = pending::page(session, thread_id, cursor.after_write.as_ref())?;
-            let end = page.last().map(Numbered::place);
+            let end = page.last().map(Numbered::position);
             match end {
                 Some(_) => self.target.rewrite(session, page, &mut done)?,
                 None => self.target.blank_effects(session, &thread_ids)?,
@@ -313,7 +308,7 @@ impl<F: FnMut(u64, Vec<Damage>)> Chore for Convert<F> {
                     "small rows make large states",
                 ));
             }
-            hold_writes(session, thread_ids)?;
+            pending::hold(session, thread_ids, None)?;
             let writes = pending::all(session, thread_ids)?;
             target.rewrite(session, writes, &mut done)?;
             target.blank_effects(session, thread_ids)?;

@@ -36,7 +36,7 @@ impl Store {
         options: DeleteOptions,
         report: impl FnMut(Vec<Fate>) + Send + 'static,
     ) -> Call<Removed> {
-        self.remove(options.dry_run, Delete::new(options), report)
+        self.remove(options.dry_run, Erasure::new(options), report)
             .named("delete", None)
     }
 }
@@ -111,7 +111,7 @@ impl Doomed {
     }
 }
 
-struct Delete {
+struct Erasure {
     dry_run: bool,
     /// The walk comes to the subgraphs by itself.
     by_prefix: bool,
@@ -119,7 +119,7 @@ struct Delete {
     doomed: Doomed,
 }
 
-impl Delete {
+impl Erasure {
     fn new(options: DeleteOptions) -> Result<Self> {
         let named = BTreeSet::from_iter(options.thread_ids);
         let threads = match &options.prefix {
@@ -146,7 +146,7 @@ impl Delete {
     }
 }
 
-impl Removal for Delete {
+impl Removal for Erasure {
     fn step(&mut self, session: &mut Session, fates: &mut Vec<Fate>) -> Result<ControlFlow<()>> {
         if !self.doomed.is_empty() {
             fates.extend(self.doomed.erase_some(session, |_| true)?);

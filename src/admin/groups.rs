@@ -20,7 +20,7 @@ const HEAD_OVERHEAD: i64 = 2 << 10;
 
 /// A checkpoint's place in the order of saving.
 #[derive(Default)]
-struct Place {
+struct Position {
     number: Option<i64>,
     timestamp: i64,
     step: i64,
@@ -34,7 +34,7 @@ pub(super) struct Groups {
     /// The size of each one's head.
     sizes: VecDeque<i64>,
     /// The end of the previous page.
-    after: Place,
+    after: Position,
     last_page: bool,
     /// How many the next group may have. Nothing is known of the first, which has one.
     most: usize,
@@ -55,7 +55,7 @@ impl Groups {
             self.sizes = rows.iter().map(|row| row.get("bytes")).collect();
             self.last_page = rows.len() < ID_PAGE;
             if let Some(last) = rows.last() {
-                self.after = Place {
+                self.after = Position {
                     number: last.get("save_seq"),
                     timestamp: last.get("timestamp_ms"),
                     step: last.get("step"),

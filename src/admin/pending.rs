@@ -18,7 +18,7 @@ pub(super) struct Numbered {
 pub(super) struct After(String, i32, String);
 
 impl Numbered {
-    pub(super) fn place(&self) -> After {
+    pub(super) fn position(&self) -> After {
         let (parent_id, task_id) = (&self.row.parent_id, &self.row.write.task_id);
         After(parent_id.clone(), self.seq, task_id.clone())
     }
@@ -38,22 +38,40 @@ pub(super) fn page(
     fetch(session, &[thread_id.to_owned()], after, GROUP_BYTES)
 }
 
+/// Waits for users' edits of the rows that the next page may have, and holds off new ones.
+pub(super) fn hold(
+    session: &mut Session,
+    thread_ids: &[String],
+    after: Option<&After>,
+) -> Result<()> {
+    let sql = "SELECT FROM {next_writes} FOR UPDATE";
+    read_after(session, thread_ids, sql, after, &[]).map(drop)
+}
+
+fn read_after(
+    session: &mut Session,
+    thread_ids: &[String],
+    sql: &str,
+    after: Option<&After>,
+    more: &[Param],
+) -> Result<Vec<Vec<postgres::Row>>> {
+    let position: [Param; 3] = [
+        (&after.map(|it| &it.0), Type::TEXT),
+        (&after.map(|it| it.1), Type::INT4),
+        (&after.map(|it| &it.2), Type::TEXT),
+    ];
+    tables::read_each(session, thread_ids, sql, &[&position, more].concat())
+}
+
 fn fetch(
     session: &mut Session,
     thread_ids: &[String],
     after: Option<&After>,
     bytes: i64,
 ) -> Result<Vec<Numbered>> {
-    let params: [Param; 4] = [
-        (&after.map(|it| &it.0), Type::TEXT),
-        (&after.map(|it| it.1), Type::INT4),
-        (&after.map(|it| &it.2), Type::TEXT),
-        (&bytes, Type::INT8),
-    ];
     let sql = include_str!("../db/sql/pending_page.sql");
-    let each = thread_ids
-        .iter()
-        .zip(tables::read_each(session, thread_ids, sql, &params)?);
+    let rows = read_after(session, thread_ids, sql, after, &[(&bytes, Type::INT8)])?;
+    let each = thread_ids.iter().zip(rows);
     let numbered = each.flat_map(|(thread_id, rows)| {
         rows.into_iter().map(move |row| Numbered {
             row: crate::db::pending::stored(thread_id, &row),

@@ -3,15 +3,16 @@
 //! A row that no checkpoint names may still be the base of one that is named, its heir. The heir is
 //! made whole first. Where that cannot be, for damage or want of a key, what it rests on stays.
 
-use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 use std::ops::ControlFlow::{self, Break, Continue};
 
 use postgres::types::Type;
 
 use crate::db::locks::locked;
-use crate::db::values::Whole;
+use crate::db::rebase::Rebase;
 use crate::db::{Param, Session, load, tables};
-use crate::{Error, ErrorKind, Result};
+use crate::format::filing;
+use crate::{Error, Result};
 
 /// Rows for each transaction: a thread's writers wait some tens of milliseconds.
 pub(super) const BATCH_ROWS: usize = 1000;
@@ -24,42 +25,52 @@ struct Channel {
     name: String,
     /// Nothing rests on these.
     loose: Vec<i64>,
+    /// In order.
     heirs: Vec<i64>,
+    /// Those, and the compact rows that rest on them.
+    rebased: HashSet<i64>,
+}
+
+impl Channel {
+    /// Takes a row of `unnamed.sql`.
+    fn new(thread_id: &str, row: &postgres::Row) -> Self {
+        let (numbers, bases): (Vec<i64>, Vec<Option<i64>>) = (row.get(1), row.get(2));
+        let links = numbers.into_iter().zip(bases);
+        let mut rows = Vec::from_iter(links.zip(row.get::<_, Vec<bool>>(3)));
+        rows.sort_unstable();
+        let unnamed = rows.iter().filter(|(_, is_named)| !is_named);
+        let mut unnamed: HashMap<_, _> = unnamed.map(|(link, _)| *link).collect();
+        let (mut heirs, mut rebased) = (Vec::new(), HashSet::new());
+        for &((number, base), is_named) in &rows {
+            if is_named && base.is_some_and(|base| unnamed.contains_key(&base)) {
+                heirs.push((number, base));
+                rebased.insert(number);
+            } else if !filing::is_mirrored(number) && base.is_some_and(|it| rebased.contains(&it)) {
+                rebased.insert(number);
+            }
+        }
+        for &(_, mut base) in &heirs {
+            while let Some(next) = base.and_then(|base| unnamed.remove(&base)) {
+                base = next;
+            }
+        }
+        Self {
+            thread_id: thread_id.to_owned(),
+            name: row.get(0),
+            loose: unnamed.into_keys().collect(),
+            heirs: heirs.into_iter().map(|(number, _)| number).collect(),
+            rebased,
+        }
+    }
 }
 
 fn survey(session: &mut Session, thread_ids: &[String]) -> Result<Vec<Channel>> {
-    let each = tables::read_each(
-        session,
-        thread_ids,
-        include_str!("../db/sql/unnamed.sql"),
-        &[],
-    )?;
-    let channels = thread_ids.iter().zip(each).flat_map(|(thread_id, rows)| {
-        rows.into_iter().map(move |row| {
-            let (numbers, bases): (Vec<i64>, Vec<Option<i64>>) = (row.get(1), row.get(2));
-            let rows = numbers
-                .into_iter()
-                .zip(bases)
-                .zip(row.get::<_, Vec<bool>>(3));
-            let (named, unnamed): (Vec<_>, Vec<_>) = rows.partition(|(_, is_named)| *is_named);
-            let mut unnamed: HashMap<_, _> = unnamed.into_iter().map(|(row, _)| row).collect();
-            let is_heir =
-                |(_, base): &(i64, Option<i64>)| base.is_some_and(|it| unnamed.contains_key(&it));
-            let heirs = Vec::from_iter(named.into_iter().map(|(row, _)| row).filter(is_heir));
-            for &(_, mut base) in &heirs {
-                while let Some(next) = base.and_then(|base| unnamed.remove(&base)) {
-                    base = next;
-                }
-            }
-            Channel {
-                thread_id: thread_id.clone(),
-                name: row.get(0),
-                loose: unnamed.into_keys().collect(),
-                heirs: heirs.into_iter().map(|(number, _)| number).collect(),
-            }
-        })
-    });
-    Ok(channels.collect())
+    let sql = include_str!("../db/sql/unnamed.sql");
+    let each = thread_ids
+        .iter()
+        .zip(tables::read_each(session, thread_ids, sql, &[])?);
+    let rows = each.flat_map(|(id, rows)| rows.into_iter().map(move |row| (id, row)));
+    Ok(rows.map(|(id, row)| Channel::new(id, &row)).collect())
 }
 
 /// Deletes up to `most` loose rows.
@@ -81,39 +92,24 @@ fn delete_loose(session: &mut Session, channels: &[Channel], most: usize) -> Res
 
 /// Makes the heirs whole, and says whether there were any that could be.
 fn rebase(session: &mut Session, channels: &[Channel]) -> Result<bool> {
+    let channels = || channels.iter().filter(|it| !it.heirs.is_empty());
     let mut wanted: BTreeMap<String, BTreeSet<_>> = BTreeMap::new();
-    for channel in channels.iter().filter(|it| !it.heirs.is_empty()) {
-        let heirs = channel
-            .heirs
+    for channel in channels() {
+        let keys = channel
+            .rebased
             .iter()
-            .map(|&number| (channel.name.as_str(), number));
-        wanted
-            .entry(channel.thread_id.clone())
-            .or_default()
-            .extend(heirs);
+            .map(|&number| (&*channel.name, number));
+        (wanted.entry(channel.thread_id.clone()).or_default()).extend(keys);
     }
-    let mut any = false;
-    for (thread_id, values) in load::values(session, &wanted)? {
-        for (channel, number) in &wanted[&thread_id] {
-            let (text, frame) =
-                match values.whole(&thread_id, channel, *number, &session.shared.keys) {
-                    Ok(Whole::Text(text)) => (Some(text), None),
-                    Ok(Whole::Frame(frame)) => (None, Some(frame)),
-                    Err(error) if error.kind() == ErrorKind::Internal => return Err(error),
-                    Err(_) => continue,
-                };
-            let sql = "UPDATE neograph_checkpoint_blobs SET blob_text = $4, ngpg_patch = $5,
-                    ngpg_base = NULL, ngpg_tail = NULL, ngpg_place = NULL
-                WHERE thread_id = $1 AND channel = $2 AND version = $3";
-            let params: [Param; 5] = [
-                (&thread_id, Type::TEXT),
-                (channel, Type::TEXT),
-                (number, Type::INT8),
-                (&text, Type::TEXT),
-                (&frame, Type::BYTEA),
-            ];
-            session.query(sql, &params)?;
-            any = true;
+    let (values, mut any) = (load::values(session, &wanted)?, false);
+    for channel in channels() {
+        let rebase = Rebase::new(
+            &channel.thread_id,
+            &channel.name,
+            &values[&channel.thread_id],
+        );
+        for &heir in &channel.heirs {
+            any |= rebase.make_whole(session, heir)?;
         }
     }
     Ok(any)

@@ -107,7 +107,7 @@ impl<F: FnMut(u64, Vec<Damage>)> Chore for Verify<F> {
         if ids.is_empty() {
             let after = cursor.after_write.as_ref();
             let page = tables::snapshot(session, |it| pending::page(it, thread_id, after))?;
-            match page.last().map(Numbered::place) {
+            match page.last().map(Numbered::position) {
                 Some(end) => cursor.after_write = Some(findings.check_writes(page).map(|()| end)?),
                 None => {
                     let thread_ids = [thread_id.to_owned()];

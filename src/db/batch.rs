@@ -213,11 +213,7 @@ fn send(
             .map(|write| write.bytes() - write.bytes_unsent())
             .sum(),
     );
-    let calls = Vec::from_iter(
-        sent()
-            .zip(1..)
-            .map(|(write, nth)| write.call(&common, nth)),
-    );
+    let calls = Vec::from_iter(sent().zip(1..).map(|(write, nth)| write.call(&common, nth)));
     let answers = match &calls[..] {
         [call] => calls::one(session, call).map(|row| vec![row.get(0)]),
         _ => {

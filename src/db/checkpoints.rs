@@ -2,22 +2,31 @@
 
 use std::collections::{BTreeMap, VecDeque};
 
-use super::heads::Stored;
-pub(crate) use super::heads::{in_checkpoint, parse_column};
+use super::head_row::HeadRow;
+pub(crate) use super::head_row::{in_checkpoint, parse_column};
 use super::values::Values;
+use crate::format::compress::Window;
+use crate::format::filing;
 use crate::format::head::Outline;
 use crate::format::hint::{Hint, Hints};
 use crate::format::seal::Keys;
 use crate::format::shape::Slot;
-use crate::{Checkpoint, Error, Json, Result};
+use crate::{Checkpoint, Error, Json, Result, Storage};
 
 /// Checkpoints, last saved first, from one snapshot.
 ///
 /// Each is put together when it is asked for, so values that they share are held once until then.
 pub struct Checkpoints {
-    pub(super) heads: VecDeque<Stored>,
+    pub(super) heads: VecDeque<HeadRow>,
     pub(super) values: Values,
     pub(crate) keys: Keys,
+}
+
+/// A checkpoint, and what a save that follows it can build on.
+pub(super) struct Loaded {
+    pub(super) checkpoint: Checkpoint,
+    pub(super) hints: Option<Hints>,
+    pub(super) window: Window,
 }
 
 fn in_channel(error: Error, channel: &str) -> Error {
@@ -48,7 +57,7 @@ impl Checkpoints {
 
     /// Whether every row that they need has come.
     pub(super) fn is_complete(&self) -> bool {
-        let mut named = self.heads.iter().flat_map(Stored::named);
+        let mut named = self.heads.iter().flat_map(HeadRow::named);
         named.all(|(channel, filed)| self.values.has(channel, filed))
             && self.values.has_every_base()
     }
@@ -71,8 +80,7 @@ impl Checkpoints {
         Some(finished.map_err(|error| in_checkpoint(error, &stored.thread_id, &stored.id)))
     }
 
-    /// The next checkpoint, and the hints for a save that follows it.
-    pub(crate) fn next_with_hints(&mut self) -> Option<Result<(Checkpoint, Option<Hints>)>> {
+    pub(super) fn next_with_hints(&mut self) -> Option<Result<Loaded>> {
         self.advance(assemble)
     }
 
@@ -94,10 +102,11 @@ fn assemble(
     mut outline: Outline,
     filed: &BTreeMap<String, i64>,
     token: Option<i64>,
-) -> Result<(Checkpoint, Option<Hints>)> {
+) -> Result<Loaded> {
     let shape = outline.shape.as_bytes();
     let mut state = Vec::with_capacity(shape.len() + values.least_bytes(filed));
     let (mut hints, mut copied) = (Vec::with_capacity(filed.len()), 0);
+    let mut window = Window::default();
     for Slot {
         channel,
         version,
@@ -109,6 +118,7 @@ fn assemble(
         let (start, filed) = (state.len(), filed[&channel]);
         let value = values.write(&channel, filed, outline.sealer.as_mut(), &mut state);
         let value = value.map_err(|error| in_channel(error, &channel))?;
+        window = value.window.unwrap_or_default();
         if let Some(digest) = value.digest {
             let (span, chain) = (start..state.len(), value.chain);
             hints.push((
@@ -127,10 +137,8 @@ fn assemble(
     let state = String::from_utf8(state).map_err(|_| Error::corrupt("its state is not UTF-8"))?;
     outline.checkpoint.channel_values = Json::trusted(state);
     // Format 1's compact rows have no mirrors for a save to share.
-    let usable = outline.storage != crate::Storage::Compatible
-        || filed
-            .values()
-            .all(|&number| crate::format::filing::is_mirrored(number));
+    let usable = outline.storage != Storage::Compatible
+        || filed.values().all(|&number| filing::is_mirrored(number));
     let hints = token.filter(|_| usable).map(|token| Hints {
         checkpoint_id: outline.checkpoint.id.clone(),
         token,
@@ -140,14 +148,18 @@ fn assemble(
         checked: true,
         values: hints.into_iter().collect(),
     });
-    Ok((outline.checkpoint, hints))
+    Ok(Loaded {
+        checkpoint: outline.checkpoint,
+        hints,
+        window,
+    })
 }
 
 impl Iterator for Checkpoints {
     type Item = Result<Checkpoint>;
 
     fn next(&mut self) -> Option<Self::Item> {
-        Some(self.next_with_hints()?.map(|(checkpoint, _)| checkpoint))
+        Some(self.next_with_hints()?.map(|loaded| loaded.checkpoint))
     }
 
     fn size_hint(&self) -> (usize, Option<usize>) {

@@ -7,10 +7,11 @@ use std::collections::{BTreeMap, BTreeSet, HashSet};
 
 use postgres::types::Type;
 
-use super::checkpoints::Checkpoints;
-use super::heads::Stored;
+use super::checkpoints::{Checkpoints, Loaded};
+use super::head_row::HeadRow;
 use super::values::Values;
 use super::{Param, Session, tables};
+use crate::format::hint::Texts;
 use crate::{Checkpoint, Error, ErrorKind, Result};
 
 /// Which checkpoints to load.
@@ -66,16 +67,23 @@ pub(crate) fn one(session: &mut Session, pick: Pick) -> Result<Option<Checkpoint
     drop(loaded);
     let cache = &session.shared.hints;
     match result {
-        Ok((checkpoint, Some(hints))) => {
+        Ok(Loaded {
+            checkpoint,
+            hints: Some(hints),
+            window,
+        }) => {
             let state = checkpoint.channel_values.as_str();
-            cache.put(&thread_id, hints, state.len(), || state.to_owned());
+            cache.put(&thread_id, hints, state.len(), || Texts {
+                state: state.to_owned(),
+                window: window.trimmed(),
+            });
             Ok(Some(checkpoint))
         }
         Err(error) if error.kind() == ErrorKind::Corrupt => {
             cache.forget(&thread_id);
             Err(error)
         }
-        other => other.map(|(checkpoint, _)| Some(checkpoint)),
+        other => other.map(|loaded| Some(loaded.checkpoint)),
     }
 }
 
@@ -95,7 +103,7 @@ fn quickly(session: &mut Session, pick: Pick, params: &[Param]) -> Result<Checkp
         match row.get(0) {
             Some(head) => loaded
                 .heads
-                .push_back(Stored::new(head, row.get(5), row.get(6))),
+                .push_back(HeadRow::new(head, row.get(5), row.get(6))),
             None => loaded.values.add(row),
         }
     }
@@ -106,7 +114,7 @@ fn from_heads(rows: &[postgres::Row], session: &Session) -> Checkpoints {
     let mut loaded = Checkpoints::new(session.shared.keys.clone());
     let heads = rows
         .iter()
-        .map(|row| Stored::new(row.get(0), row.get(1), row.get(2)));
+        .map(|row| HeadRow::new(row.get(0), row.get(1), row.get(2)));
     loaded.heads.extend(heads);
     loaded
 }
@@ -177,7 +185,7 @@ pub(crate) fn fetch_some(
 /// Fetches the rows that the heads name. Each of `loaded` is of a thread of its own.
 fn add_values(session: &mut Session, loaded: &mut [Checkpoints]) -> Result<()> {
     let wanted = loaded.iter().filter_map(|checkpoints| {
-        let keys = checkpoints.heads.iter().flat_map(Stored::named);
+        let keys = checkpoints.heads.iter().flat_map(HeadRow::named);
         Some((checkpoints.heads.front()?.thread_id.clone(), keys.collect()))
     });
     let mut found = values(session, &wanted.collect())?;

@@ -2,7 +2,8 @@
 //!
 //! - Writes: [`batch`] sends [`save`]s, [`pending`] writes and [`family`] deletes as function
 //!   `calls`, under [`receipts`] and [`claims`].
-//! - Reads: [`load`] gives [`checkpoints`], made of `heads` and [`values`].
+//! - Reads: [`load`] gives [`checkpoints`], made of a `head_row` each and their `values`.
+//! - Upkeep: the `soundness` of values, and their [`rebase`], under [`locks`].
 //! - The schema: [`migrate`], [`tables`], [`schema`] and [`scripts`], with the SQL in [`sql`].
 //! - One connection: [`Session`], and the [`Shared`] state of its store.
 
@@ -11,21 +12,24 @@ mod calls;
 pub(crate) mod checkpoints;
 pub(crate) mod claims;
 pub(crate) mod family;
-mod heads;
+mod head_row;
 pub(crate) mod load;
 pub(crate) mod locks;
 pub(crate) mod migrate;
 pub(crate) mod pending;
+pub(crate) mod rebase;
 mod receipts;
 pub(crate) mod save;
 pub(crate) mod schema;
 pub(crate) mod scripts;
 mod session;
 mod shared;
+mod soundness;
 pub(crate) mod sql;
 pub(crate) mod tables;
 mod unanswered;
-pub(crate) mod values;
+mod value_row;
+mod values;
 pub(crate) mod warm_up;
 
 pub(crate) use session::{Param, Session};

@@ -3,11 +3,12 @@
 use std::mem::take;
 
 use super::calls::{Arguments, Value};
+use super::checkpoints::Loaded;
 use super::load::{self, Pick};
 use super::{Session, Shared};
 use crate::format::draft::Draft;
 use crate::format::filing::random;
-use crate::format::hint::Hints;
+use crate::format::hint::{Hints, Texts};
 use crate::format::plan::{self, Ground, Planned};
 use crate::hints::Remembered;
 use crate::{Checkpoint, ErrorKind, Result, Storage};
@@ -27,7 +28,8 @@ pub(crate) struct Save {
     anchor: Option<(String, i64)>,
     /// The place of the thread's last save that the store knows of.
     since: i64,
-    was_refused: bool,
+    /// How often the server has found its plan outdated.
+    refusals: u32,
     token: i64,
 }
 
@@ -41,7 +43,7 @@ impl Save {
             plan: None,
             anchor: None,
             since: 0,
-            was_refused: false,
+            refusals: 0,
             token: (random() >> 2).cast_signed(),
         };
         let base = save.remembered(shared);
@@ -101,13 +103,13 @@ impl Save {
     fn wants_better_than(&self, base: Option<&Remembered>) -> bool {
         self.draft.storage != Storage::Compatible
             && self.draft.state.len() >= SHORTEST_FETCHED
-            && base.is_none_or(|(_, state)| state.is_none())
+            && base.is_none_or(|(_, texts)| texts.is_none())
     }
 
     fn plan_on(&mut self, base: Option<Remembered>) -> Result<()> {
         let ground = match &base {
-            Some((hints, state)) => Ground::Hints(hints, state.as_deref().map(String::as_str)),
-            None if self.was_refused => Ground::Refused,
+            Some((hints, texts)) => Ground::Hints(hints, texts.as_deref()),
+            None if self.refusals > 0 => Ground::Refused,
             None => Ground::Nothing,
         };
         let values = plan::plan(&mut self.draft, ground)?;
@@ -126,8 +128,8 @@ impl Save {
         }
         let mut base = self
             .remembered(&session.shared)
-            .filter(|_| !self.was_refused);
-        if !self.was_refused && self.wants_better_than(base.as_ref()) {
+            .filter(|_| self.refusals == 0);
+        if self.refusals < 2 && self.wants_better_than(base.as_ref()) {
             base = self.fetch_base(session)?;
         }
         self.plan_on(base)
@@ -142,9 +144,13 @@ impl Save {
         };
         let loaded = load::load(session, pick).and_then(|mut it| it.next_with_hints().transpose());
         match loaded {
-            Ok(Some((checkpoint, Some(hints)))) if self.suits(&hints) => {
+            Ok(Some(Loaded {
+                checkpoint,
+                hints: Some(hints),
+                window,
+            })) if self.suits(&hints) => {
                 let state = checkpoint.channel_values.into_string();
-                Ok(Some((hints.into(), Some(state.into()))))
+                Ok(Some((hints.into(), Some(Texts { state, window }.into()))))
             }
             Err(error) if !matches!(error.kind(), ErrorKind::Corrupt | ErrorKind::Key) => {
                 Err(error)
@@ -153,9 +159,9 @@ impl Save {
         }
     }
 
-    /// The server found the plan outdated, so the next try sends everything.
+    /// The server found the plan outdated, so the next try builds on nothing that is remembered.
     pub(super) fn start_over(&mut self) {
-        (self.plan, self.was_refused) = (None, true);
+        (self.plan, self.refusals) = (None, self.refusals + 1);
     }
 
     /// Keeps what was saved for the thread's next save. The `answer` is its place, and then the
@@ -192,9 +198,12 @@ impl Save {
             values: values.collect(),
         };
         let state = take(&mut self.draft.state);
-        shared
-            .hints
-            .put(self.thread_id(), hints, state.len(), || state);
+        let value = self.plan.iter_mut().flatten().next();
+        let window = value.map(|it| take(&mut it.window)).unwrap_or_default();
+        (shared.hints).put(self.thread_id(), hints, state.len(), || Texts {
+            state,
+            window,
+        });
     }
 
     pub(super) fn arguments<'a>(&'a self, call: &mut Arguments<'a>) {

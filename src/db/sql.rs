@@ -5,7 +5,7 @@ use crate::lineage;
 /// Last saved first. Rows from before the first migration have no number, and keep their old order.
 pub(crate) const NEWEST_FIRST: &str = "save_seq DESC NULLS LAST, timestamp_ms DESC, step DESC";
 
-/// The columns of the checkpoint `c` that `heads.rs` takes apart.
+/// The columns of the checkpoint `c` that `head_row.rs` takes apart.
 pub(super) const HEAD: &str = "ARRAY[
     c.thread_id, c.checkpoint_id, c.parent_id, c.current_node, c.next_nodes::text,
     c.interrupt_phase, c.barrier_state::text, c.channel_versions::text, c.global_version::text,
@@ -13,7 +13,7 @@ pub(super) const HEAD: &str = "ARRAY[
     c.schema_version::text, c.ngpg_shape, c.ngpg_versions,
     coalesce(c.checkpoint_shape_text, c.checkpoint_shape::text), c.ngpg_token::text]";
 
-/// The columns of the value row `b` that `values.rs` reads.
+/// The columns of the value row `b` that `value_row.rs` reads.
 const VALUE: &str = "b.channel, b.version, b.ngpg_base, b.ngpg_floor, b.ngpg_digest, b.ngpg_patch,
     CASE WHEN b.ngpg_patch IS NULL THEN coalesce(b.ngpg_tail, b.blob_text, b.blob_data::text) END";
 
@@ -21,6 +21,12 @@ const VALUE: &str = "b.channel, b.version, b.ngpg_base, b.ngpg_floor, b.ngpg_dig
 pub(crate) const PENDING: &str = "w.parent_checkpoint_id, w.task_id, w.task_path, w.node_name,
     coalesce(w.ngpg_writes, w.writes_json::text), coalesce(w.ngpg_command, w.command_json::text),
     coalesce(w.ngpg_sends, w.sends_json::text), w.step, w.timestamp_ms, w.ngpg_digest, w.ngpg_sealed";
+
+/// The next page of the thread `asked`'s pending writes, after the position in `$2` to `$4`.
+const NEXT_WRITES: &str = "neograph_checkpoint_writes
+    WHERE thread_id = asked.thread_id
+        AND ($2 IS NULL OR (parent_checkpoint_id, seq, task_id) > ($2, $3, $4))
+    ORDER BY parent_checkpoint_id, seq, task_id LIMIT 4096";
 
 /// What a value row `b` takes on disk, without its header and numbers.
 const VALUE_SIZE: &str = "pg_column_size(b.blob_data)::bigint
@@ -83,7 +89,7 @@ const SAVE_PIECES: [(&str, &str); 5] = [
 ];
 
 /// A piece may use those after it.
-const PIECES: [(&str, &str); 12] = [
+const PIECES: [(&str, &str); 13] = [
     ("{all_threads}", ALL_THREADS),
     ("{thread_tables}", THREAD_TABLES),
     ("{subgraphs}", include_str!("sql/subgraphs.sql")),
@@ -95,6 +101,7 @@ const PIECES: [(&str, &str); 12] = [
     ("{value}", VALUE),
     ("{value_size}", VALUE_SIZE),
     ("{pending}", PENDING),
+    ("{next_writes}", NEXT_WRITES),
     ("{side_tables}", SIDE_TABLES),
 ];
 

@@ -1,131 +1,55 @@
 //! The value rows of one answer, and how a value is put together from them.
 
 use std::borrow::Cow;
-use std::cell::{Cell, OnceCell};
+use std::cell::Cell;
 use std::collections::{BTreeMap, HashMap};
 
-use postgres::Row;
-use postgres::types::{FromSql, Type};
-
+use super::value_row::ValueRow;
+use crate::format::compress::{self, Window};
 use crate::format::digest::{Digest, digest};
-use crate::format::frame::{self, Place, Wrapping};
 use crate::format::hint::{Chain, ROW_COST};
-use crate::format::seal::{Keys, Sealer, stored_digest};
-use crate::format::tail::OpenEnd;
+use crate::format::seal::{Sealer, stored_digest};
 use crate::format::{filing, patch, tail};
 use crate::{Error, Json, Result};
 
 /// Patches are decompressed once for all the checkpoints that share them, up to this much.
 const MOST_UNPACKED: usize = 32 << 20;
 
-/// A column's bytes as they came. The finished state is checked to be UTF-8, once.
-struct Raw<'a>(&'a [u8]);
-
-impl<'a> FromSql<'a> for Raw<'a> {
-    fn from_sql(
-        _: &Type,
-        raw: &'a [u8],
-    ) -> std::result::Result<Self, Box<dyn std::error::Error + Sync + Send>> {
-        Ok(Self(raw))
-    }
-
-    fn accepts(_: &Type) -> bool {
-        true
-    }
-}
-
-/// A row whose columns from the second on are those of `sql::VALUE`.
-struct Stored {
-    row: Row,
-    filed: i64,
-    base: Option<i64>,
-    digest: Option<Digest>,
-    /// Its frame's content, if that had to be decompressed or decrypted.
-    unpacked: OnceCell<Vec<u8>>,
-    /// `check` has found it and all that it rests on sound.
-    sound: Cell<bool>,
-    /// For checking the tail that extends this one, without going over the value again.
-    open_end: Cell<Option<Box<OpenEnd>>>,
-}
-
-impl Stored {
-    fn frame(&self) -> Option<&[u8]> {
-        self.row.get(6)
-    }
-
-    /// The whole value, or format 1's tail.
-    fn text(&self) -> &[u8] {
-        self.row.get::<_, Option<Raw>>(7).map_or(&[], |raw| raw.0)
-    }
-
-    /// Its frame, checked and decrypted. With a `sealer`, only a sealed row will do.
-    fn open(
-        &self,
-        base: Option<&Self>,
-        sealer: Option<&mut Sealer>,
-    ) -> Result<Option<Cow<'_, [u8]>>> {
-        if self.frame().is_none() && sealer.is_none() {
-            return Ok(None);
-        }
-        let place = Place {
-            filed: self.filed,
-            digest: &self.digest.unwrap_or_default(),
-            base_digest: base.and_then(|base| base.digest.as_ref()),
-        };
-        let opened = frame::check(self.frame().unwrap_or_default(), sealer, &place);
-        let context = |error: Error| error.context(format_args!("version {}", self.filed));
-        opened.map(Some).map_err(context)
-    }
-}
-
 /// What was learned of a value while it was put together.
-pub(crate) struct Assembled {
+#[derive(Default)]
+pub(super) struct Assembled {
     /// Missing for a row that NeoGraph's own store wrote, or that was edited.
-    pub(crate) digest: Option<Digest>,
-    pub(crate) chain: Option<Chain>,
-}
-
-pub(crate) enum Whole {
-    Text(String),
-    Frame(Vec<u8>),
+    pub(super) digest: Option<Digest>,
+    pub(super) chain: Option<Chain>,
+    /// Only a compact value in frames has one.
+    pub(super) window: Option<Window>,
 }
 
 /// One thread's rows, by channel and then by the number that they are filed under.
 #[derive(Default)]
 pub(crate) struct Values {
-    rows: HashMap<String, HashMap<i64, Stored>>,
+    rows: HashMap<String, HashMap<i64, ValueRow>>,
     unpacked_bytes: Cell<usize>,
     /// They were found by following each base, so a chain's floor cannot be relied on.
     pub(super) without_floors: bool,
 }
 
 impl Values {
-    pub(super) fn add(&mut self, row: Row) {
-        // A digest of the wrong length becomes one that nothing matches.
-        let digest = row.get::<_, Option<&[u8]>>(5);
-        let digest = digest.map(|bytes| bytes.try_into().unwrap_or_default());
-        let rows = match self.rows.get_mut(row.get::<_, &str>(1)) {
+    pub(super) fn add(&mut self, row: postgres::Row) {
+        let row = ValueRow::new(row);
+        let rows = match self.rows.get_mut(row.channel()) {
             Some(rows) => rows,
-            None => self.rows.entry(row.get(1)).or_default(),
+            None => self.rows.entry(row.channel().to_owned()).or_default(),
         };
-        let (filed, base) = (row.get(2), row.get(3));
-        let (unpacked, sound, open_end) = Default::default();
-        rows.insert(
-            filed,
-            Stored {
-                row,
-                filed,
-                base,
-                digest,
-                unpacked,
-                sound,
-                open_end,
-            },
-        );
+        rows.insert(row.filed, row);
     }
 
-    fn get(&self, channel: &str, filed: i64) -> Option<&Stored> {
+    pub(super) fn get(&self, channel: &str, filed: i64) -> Option<&ValueRow> {
         self.rows.get(channel)?.get(&filed)
+    }
+
+    pub(super) fn of(&self, channel: &str) -> impl Iterator<Item = &ValueRow> {
+        self.rows.get(channel).into_iter().flat_map(HashMap::values)
     }
 
     pub(super) fn has(&self, channel: &str, filed: i64) -> bool {
@@ -133,14 +57,14 @@ impl Values {
     }
 
     pub(super) fn has_every_base(&self) -> bool {
-        let whole = |rows: &HashMap<i64, Stored>| {
+        let whole = |rows: &HashMap<i64, ValueRow>| {
             let mut bases = rows.values().filter_map(|row| row.base);
             bases.all(|base| rows.contains_key(&base))
         };
         self.rows.values().all(whole)
     }
 
-    fn named(&self, channel: &str, filed: i64) -> Result<&Stored> {
+    pub(super) fn named(&self, channel: &str, filed: i64) -> Result<&ValueRow> {
         match self.get(channel, filed) {
             None => Err(Error::corrupt(format!(
                 "the row of version {filed} is missing"
@@ -166,12 +90,12 @@ impl Values {
     }
 
     /// A value's rows from a whole one on, or from the last that is `far_enough`.
-    fn chain(
+    pub(super) fn chain(
         &self,
         channel: &str,
         filed: i64,
-        far_enough: fn(&Stored) -> bool,
-    ) -> Result<Vec<&Stored>> {
+        far_enough: fn(&ValueRow) -> bool,
+    ) -> Result<Vec<&ValueRow>> {
         let (mut link, rows) = (self.named(channel, filed)?, &self.rows[channel]);
         let mut chain = vec![link];
         while let Some(base) = link.base.filter(|_| !far_enough(link)) {
@@ -199,30 +123,37 @@ impl Values {
         }
     }
 
-    /// A row's patch or whole text, if it has a frame.
-    fn content<'a>(
+    /// A row's patch or whole text, if it has a frame. The `window` is its base's, and becomes its own.
+    pub(super) fn content<'a>(
         &self,
-        row: &'a Stored,
-        base: Option<&Stored>,
+        row: &'a ValueRow,
+        base: Option<&ValueRow>,
         sealer: Option<&mut Sealer>,
+        window: &mut Window,
     ) -> Result<Option<&'a [u8]>> {
-        if let Some(content) = row.unpacked.get() {
-            return Ok(Some(content));
-        }
-        Ok(
-            match row.open(base, sealer)?.map(frame::inflate).transpose()? {
-                None => None,
-                Some(Cow::Borrowed(content)) => Some(content),
+        let content = match row.unpacked.get() {
+            Some(content) => content,
+            None => match row
+                .open(base, sealer)?
+                .map(|it| window.unpack(it))
+                .transpose()?
+            {
+                None => return Ok(None),
+                Some(Cow::Borrowed(content)) => content,
                 Some(Cow::Owned(content)) => {
                     self.unpacked_bytes.update(|bytes| bytes + content.len());
-                    Some(row.unpacked.get_or_init(|| content))
+                    row.unpacked.get_or_init(|| content)
                 }
             },
-        )
+        };
+        if !filing::is_mirrored(row.filed) {
+            window.push(content);
+        }
+        Ok(Some(content))
     }
 
     /// Appends a value to `out`, checked against its digest.
-    pub(crate) fn write(
+    pub(super) fn write(
         &self,
         channel: &str,
         filed: i64,
@@ -231,19 +162,25 @@ impl Values {
     ) -> Result<Assembled> {
         let (chain, start) = (self.chain(channel, filed, |_| false)?, out.len());
         let (root, top) = (chain[0], chain[chain.len() - 1]);
-        let mut cost = self.rows[channel].len() * ROW_COST;
+        let is_compact = !filing::is_mirrored(filed) && top.frame().is_some();
+        let (mut cost, mut window) = (self.rows[channel].len() * ROW_COST, Window::default());
         if let [_] = chain[..] {
             match root.open(None, sealer.as_deref_mut())? {
-                Some(frame) => frame::inflate_into(&frame, out)?,
+                Some(packed) => compress::unpack_into(&packed, out)?,
                 None => out.extend_from_slice(root.text()),
             }
             cost += out.len() - start;
+            if is_compact {
+                window.push(&out[start..]);
+            }
         } else {
-            let whole = self.content(root, None, sealer.as_deref_mut())?;
-            let (mut text, mut patches) = (Cow::from(whole.unwrap_or(root.text())), Vec::new());
+            let mut content =
+                |row, base| self.content(row, base, sealer.as_deref_mut(), &mut window);
+            let mut text = Cow::from(content(root, None)?.unwrap_or(root.text()));
+            let mut patches = Vec::with_capacity(chain.len());
             cost += text.len();
             for link in chain.windows(2) {
-                match self.content(link[1], Some(link[0]), sealer.as_deref_mut())? {
+                match content(link[1], Some(link[0]))? {
                     Some(patch) => patches.push(patch),
                     None => extend(&mut text, &mut patches, link[1].text())?,
                 }
@@ -253,10 +190,7 @@ impl Values {
         }
         let Some(stored) = top.digest else {
             Json::check(&out[start..])?;
-            return Ok(Assembled {
-                digest: None,
-                chain: None,
-            });
+            return Ok(Assembled::default());
         };
         let digest = digest(&out[start..]);
         if stored_digest(sealer.as_deref(), &digest) != stored {
@@ -265,105 +199,15 @@ impl Values {
             )));
         }
         let floor = match top.base {
-            Some(_) => top
-                .row
-                .get::<_, Option<i64>>(4)
-                .filter(|_| !self.without_floors),
+            Some(_) => top.floor().filter(|_| !self.without_floors),
             // The server has to be able to read a mirrored value that others rest on.
             None => Some(filed).filter(|_| top.frame().is_none() || !filing::is_mirrored(filed)),
         };
         Ok(Assembled {
             digest: Some(digest),
             chain: floor.map(|floor| Chain { floor, cost }),
+            window: is_compact.then_some(window),
         })
-    }
-
-    /// What a row has to hold if it is to need no base.
-    pub(crate) fn whole(
-        &self,
-        thread_id: &str,
-        channel: &str,
-        filed: i64,
-        keys: &Keys,
-    ) -> Result<Whole> {
-        let (row, mut text) = (self.named(channel, filed)?, Vec::new());
-        let sealed = row.frame().filter(|frame| frame::is_sealed(frame));
-        let mut sealer = sealed
-            .map(|_| keys.sealer(thread_id, sealed))
-            .transpose()?
-            .flatten();
-        self.write(channel, filed, sealer.as_mut(), &mut text)?;
-        if filing::is_mirrored(filed) || row.frame().is_none() {
-            let text = String::from_utf8(text).map_err(|_| Error::corrupt("a value is not UTF-8"));
-            return text.map(Whole::Text);
-        }
-        let place = Place {
-            filed,
-            digest: &row.digest.unwrap_or_default(),
-            base_digest: None,
-        };
-        let wrapping = sealer
-            .as_ref()
-            .map_or(Wrapping::Compressed, Wrapping::Sealed);
-        frame::wrap(&text, wrapping, &place).map(Whole::Frame)
-    }
-
-    /// Fails where `write` would, but looks at each patch only once for all that rest on it.
-    pub(super) fn check(
-        &self,
-        channel: &str,
-        filed: i64,
-        mut sealer: Option<&mut Sealer>,
-    ) -> Result<()> {
-        // Damage further back may lie in text that this value does not use.
-        if self
-            .check_links(channel, filed, sealer.as_deref_mut())
-            .is_err()
-        {
-            self.write(channel, filed, sealer, &mut Vec::new())?;
-            self.named(channel, filed)?.sound.set(true);
-        }
-        Ok(())
-    }
-
-    fn check_value(&self, channel: &str, row: &Stored, sealer: Option<&mut Sealer>) -> Result<()> {
-        let base = row.base.and_then(|base| self.get(channel, base));
-        let extended = (base.filter(|_| sealer.is_none()))
-            .and_then(|base| base.open_end.take())
-            .and_then(|end| end.extend(row.text(), row.digest.as_ref()?));
-        let open_end = match extended {
-            Some(end) => Some(end),
-            None => {
-                let mut text = Vec::new();
-                self.write(channel, row.filed, sealer, &mut text)?;
-                base.map(|_| OpenEnd::of(&text))
-            }
-        };
-        row.open_end.set(open_end.map(Box::new));
-        row.sound.set(true);
-        Ok(())
-    }
-
-    fn check_links(
-        &self,
-        channel: &str,
-        filed: i64,
-        mut sealer: Option<&mut Sealer>,
-    ) -> Result<()> {
-        let chain = self.chain(channel, filed, |row| row.sound.get())?;
-        // Only a frame can be checked by itself. Other rows are checked by the value that they make.
-        let framed = chain
-            .iter()
-            .rposition(|row| row.frame().is_none() || row.base.is_none());
-        let anchor = framed.unwrap_or(0);
-        if !chain[anchor].sound.get() {
-            self.check_value(channel, chain[anchor], sealer.as_deref_mut())?;
-        }
-        for link in chain[anchor..].windows(2) {
-            link[1].open(Some(link[0]), sealer.as_deref_mut())?;
-            link[1].sound.set(true);
-        }
-        Ok(())
     }
 }
 

@@ -75,8 +75,8 @@ impl Draft {
     pub(super) fn sign(&mut self, values: &[Digest]) -> Result<()> {
         match (&self.sealer, &self.secrets) {
             (Some(sealer), Some([metadata, versions])) => {
-                let place = self.head.place(values);
-                self.head.sealed = Some(sealer.seal_texts(place.bytes(), &[metadata, versions])?);
+                let binding = self.head.binding(values);
+                self.head.sealed = Some(sealer.seal_texts(&binding, &[metadata, versions])?);
             }
             _ => self.head.digest = Some(self.head.digest(values)),
         }

@@ -3,8 +3,9 @@
 use std::collections::{BTreeMap, HashMap};
 use std::sync::LazyLock;
 
-use super::scan::Scanner;
-use super::shape::{self, CHANNELS, GLOBAL_VERSION, Layout, VALUE};
+use super::shape::{self, GLOBAL_VERSION, Layout};
+use crate::json::scan::Scanner;
+use crate::json::{CHANNELS, VALUE};
 use crate::{Error, Result};
 
 /// Under this metadata key are the real metadata and the state's extra members.

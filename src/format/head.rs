@@ -80,7 +80,7 @@ impl Head {
     }
 
     /// What the sealed column is bound to. Its key binds it to the thread.
-    pub(super) fn place(&self, values: &[Digest]) -> Fields {
+    pub(super) fn binding(&self, values: &[Digest]) -> Fields {
         let mut fields = self.fields(values);
         fields.text("checkpoint").text(&self.routing.id);
         fields
@@ -98,7 +98,7 @@ impl Head {
             (whole == Some(Storage::Encrypted)).then(|| self.sealed.as_deref().unwrap_or_default());
         let mut sealer = keys.sealer(&self.routing.thread_id, sealed)?;
         if let Some((sealer, sealed)) = sealer.as_mut().zip(sealed) {
-            let [metadata, versions] = sealer.open_texts(self.place(values).bytes(), sealed)?;
+            let [metadata, versions] = sealer.open_texts(&self.binding(values), sealed)?;
             (self.metadata, self.versions) = (metadata, Some(versions));
         } else if let Some(digest) = &self.digest {
             if *digest != self.digest(values) {

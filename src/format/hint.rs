@@ -5,6 +5,7 @@
 use std::collections::HashMap;
 use std::ops::Range;
 
+use super::compress::Window;
 use super::digest::Digest;
 use super::seal::KeyId;
 use crate::Storage;
@@ -40,6 +41,13 @@ impl Chain {
         let cost = len + ROW_COST;
         Self { floor, cost }
     }
+}
+
+/// What is too large to keep for every thread.
+pub(crate) struct Texts {
+    pub(crate) state: String,
+    /// That of a compact state's chain.
+    pub(crate) window: Window,
 }
 
 /// One checkpoint.

@@ -1,11 +1,7 @@
 //! What a write may hold.
 
-use super::Json;
-use super::scan::Scanner;
-use crate::{Error, Result};
-
-/// The host copies JSON, and PostgreSQL parses it, by recursion; both manage ten times this.
-pub const MAX_DEPTH: usize = 1000;
+use crate::json::scan::Scanner;
+use crate::{Error, Json, Result};
 
 /// A B-tree entry holds 2,704 bytes, of which headers and numeric columns take under 100.
 pub const MAX_KEY_BYTES: usize = 2600;

@@ -1,8 +1,10 @@
 //! The stored format as pure functions; docs/format.md describes it.
 //!
 //! A save goes from a [`draft`] to a [`plan`] of rows. A value's row holds its text or a [`patch`],
-//! which [`diff`] finds, [`frame`] wraps and [`seal`] encrypts. A [`head`] is the checkpoint's row.
+//! which [`diff`] finds, [`compress`] packs, [`frame`] wraps and [`seal`] encrypts. A [`head`] is the
+//! checkpoint's row.
 
+pub(crate) mod compress;
 mod diff;
 pub(crate) mod digest;
 pub(crate) mod draft;
@@ -11,17 +13,14 @@ pub(crate) mod filing;
 pub(crate) mod frame;
 pub(crate) mod head;
 pub(crate) mod hint;
-pub(crate) mod json;
 pub(crate) mod limits;
 pub(crate) mod patch;
 pub(crate) mod pending;
 pub(crate) mod plan;
-mod scan;
 pub(crate) mod seal;
 pub(crate) mod shape;
 pub(crate) mod tail;
 
-pub use json::Json;
 pub use seal::Key;
 
 #[cfg(test)]

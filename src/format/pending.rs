@@ -59,7 +59,7 @@ impl Row {
         match key {
             Some(key) => {
                 let sealer = key.sealer(thread_id);
-                row.sealed = Some(sealer.seal_texts(row.place().bytes(), &texts(&row.write))?);
+                row.sealed = Some(sealer.seal_texts(&row.binding(), &texts(&row.write))?);
                 row.set([HIDDEN; 3].map(str::to_owned));
             }
             None => row.digest = Some(row.fields().row_digest(&texts(&row.write))),
@@ -79,7 +79,7 @@ impl Row {
     fn check(&mut self, keys: &Keys) -> Result<()> {
         let sealed = self.sealed.as_deref();
         if let Some((mut sealer, sealed)) = keys.sealer(&self.thread_id, sealed)?.zip(sealed) {
-            let texts = sealer.open_texts(self.place().bytes(), sealed)?;
+            let texts = sealer.open_texts(&self.binding(), sealed)?;
             self.set(texts);
             return Ok(());
         }
@@ -108,7 +108,7 @@ impl Row {
     }
 
     /// What the sealed column is bound to. Its key binds it to the thread.
-    fn place(&self) -> Fields {
+    fn binding(&self) -> Fields {
         let mut fields = self.fields();
         fields.text("pending write").text(&self.parent_id);
         fields

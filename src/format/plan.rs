@@ -2,10 +2,11 @@
 
 use std::borrow::Cow;
 
+use super::compress::{self, Window};
 use super::digest::{Digest, digest};
 use super::draft::Draft;
-use super::frame::{self, Place, Wrapping};
-use super::hint::{Chain, Hint, Hints, ROW_COST};
+use super::frame::Owner;
+use super::hint::{Chain, Hint, Hints, ROW_COST, Texts};
 use super::seal::stored_digest;
 use super::shape::Slot;
 use super::tail::{self, Tail};
@@ -34,6 +35,8 @@ pub(crate) struct Planned {
     pub(crate) hint: Hint,
     /// Nothing, if the server has it.
     pub(crate) row: Option<NewRow>,
+    /// Empty, unless the value is compact.
+    pub(crate) window: Window,
 }
 
 pub(crate) struct NewRow {
@@ -81,8 +84,8 @@ impl NewRow {
 /// What a plan may build on.
 #[derive(Clone, Copy)]
 pub(crate) enum Ground<'a> {
-    /// Values that the server should have, and the state that they are part of if it is at hand.
-    Hints(&'a Hints, Option<&'a str>),
+    /// Values that the server should have, and their texts if those are at hand.
+    Hints(&'a Hints, Option<&'a Texts>),
     Nothing,
     /// The server refused an earlier plan, so even the usual spare numbers may be taken.
     Refused,
@@ -103,115 +106,118 @@ pub(crate) fn version_map(draft: &Draft, values: &[Planned]) -> String {
     envelope::object(draft.slots.iter().map(|it| &*it.channel).zip(numbers))
 }
 
+/// A patch, and the row that it would have.
+struct Link<'a> {
+    base: &'a Hint,
+    patch: Vec<u8>,
+    filed: i64,
+    chain: Chain,
+}
+
+impl<'a> Link<'a> {
+    /// Nothing, if the chain cannot take the patch within its `budget`.
+    fn on(base: &'a Hint, patch: Vec<u8>, version: i64, budget: usize) -> Option<Self> {
+        let mut chain = base.chain?;
+        chain.cost += patch.len() + ROW_COST;
+        let filed = filing::above(base.filed, version).filter(|_| chain.cost <= budget)?;
+        Some(Self {
+            base,
+            patch,
+            filed,
+            chain,
+        })
+    }
+}
+
 fn value(draft: &Draft, slot: &Slot, ground: Ground) -> Result<Planned> {
     let text = &draft.state.as_bytes()[slot.span.clone()];
     let mirrored = draft.storage == Storage::Compatible;
-    let (old, old_state) = match ground {
-        Ground::Hints(hints, state) => (hints.values.get(&slot.channel), state),
+    let (old, texts) = match ground {
+        Ground::Hints(hints, texts) => (hints.values.get(&slot.channel), texts),
         Ground::Nothing | Ground::Refused => (None, None),
     };
+    let no_window = Window::default();
+    let old_window = texts.map_or(&no_window, |texts| &texts.window);
     let (digest, tail) = match old {
         Some(old) if mirrored => tail::digest_and_tail(text, old.span.len(), &old.digest),
         _ => (digest(text), None),
     };
-    let span = slot.span.clone();
+    let hint = |filed, chain| Hint {
+        digest,
+        span: slot.span.clone(),
+        version: slot.version,
+        filed,
+        chain,
+    };
     if let Some(old) = old.filter(|old| (old.digest, old.version) == (digest, slot.version)) {
-        let hint = Hint {
-            span,
-            ..old.clone()
-        };
-        return Ok(Planned { hint, row: None });
+        return Ok(Planned {
+            hint: hint(old.filed, old.chain),
+            row: None,
+            window: old_window.trimmed(),
+        });
     }
 
     let old = old.filter(|_| text.len() >= SHORTEST_PATCHED);
-    let old_text = old.and_then(|old| old_state?.as_bytes().get(old.span.clone()));
+    let old_text = old.and_then(|old| texts?.state.as_bytes().get(old.span.clone()));
     let patch = match (old, tail) {
         (Some(old), Some(_)) => Some(patch::after(old.span.len() - 1, text)),
         _ => old_text.and_then(|old_text| patch::between(old_text, text)),
     };
-    // A channel that was wholly replaced will likely be so again, and so never be a base. NeoGraph
-    // 0.16 should still find exact text beside its provider state.
-    let packed = old_text.is_some()
-        && patch.is_none()
-        && text.len() >= SHORTEST_PACKED
-        && draft.head.their_shape.is_none();
-    let link = old.zip(patch).and_then(|(old, patch)| {
-        let Chain { floor, cost } = old.chain?;
-        let cost = cost + patch.len() + ROW_COST;
-        let filed = filing::above(old.filed, slot.version)?;
-        (cost <= budget(draft.storage, text.len())).then_some((
-            old,
-            patch,
-            filed,
-            Chain { floor, cost },
-        ))
-    });
+    let was_replaced = old_text.is_some() && patch.is_none();
+    let budget = budget(draft.storage, text.len());
+    let link = (old.zip(patch)).and_then(|(old, it)| Link::on(old, it, slot.version, budget));
+    let base = link.as_ref().map(|link| link.base);
 
-    let sealer = draft.sealer.as_ref();
-    let wrapping = match sealer {
-        Some(sealer) => Wrapping::Sealed(sealer),
-        None if mirrored && link.is_some() => Wrapping::Plain,
-        None => Wrapping::Compressed,
-    };
-    let stored = stored_digest(sealer, &digest);
-    let wrap = |content: &[u8], filed, base: Option<&Hint>| {
-        let base_digest = base.map(|base| stored_digest(sealer, &base.digest));
-        let (digest, base_digest) = (&stored, base_digest.as_ref());
-        frame::wrap(
-            content,
-            wrapping,
-            &Place {
-                filed,
-                digest,
-                base_digest,
-            },
-        )
-    };
-    let (filed, spare, base, frame, chain) = match link {
-        Some((old, patch, filed, chain)) => {
-            let frame = wrap(&patch, filed, Some(old))?;
-            (filed, filed, Some(old.filed), Some(frame), Some(chain))
+    let (hint, packed, window) = match link {
+        Some(link) => {
+            let (packed, window) = match mirrored {
+                true => (compress::plain(&link.patch), no_window),
+                false => old_window.pack(&link.patch),
+            };
+            (hint(link.filed, Some(link.chain)), Some(packed), window)
         }
         None if !mirrored => {
             let filed = filing::random_compact();
-            let chain = Chain::on(filed, text.len());
+            let hint = hint(filed, Some(Chain::on(filed, text.len())));
+            (hint, Some(compress::pack(text)), Window::of(text))
+        }
+        // A channel that was wholly replaced will likely be so again, and so never be a base.
+        // NeoGraph 0.16 should still find exact text beside its provider state.
+        None if was_replaced
+            && text.len() >= SHORTEST_PACKED
+            && draft.head.their_shape.is_none() =>
+        {
             (
-                filed,
-                filed,
-                None,
-                Some(wrap(text, filed, None)?),
-                Some(chain),
+                hint(slot.version, None),
+                Some(compress::pack(text)),
+                no_window,
             )
         }
         None => {
-            let spare = match ground {
-                Ground::Refused => filing::random_spare(),
-                _ => filing::spare(slot.version, &digest),
-            };
-            let frame = packed.then(|| wrap(text, slot.version, None)).transpose()?;
-            let chain = (!packed).then(|| Chain::on(slot.version, text.len()));
-            (slot.version, spare, None, frame, chain)
+            let chain = Chain::on(slot.version, text.len());
+            (hint(slot.version, Some(chain)), None, no_window)
         }
     };
-    let mirror = match base.and(tail) {
-        Some(tail) => Mirror::Extended(tail),
-        None if mirrored => Mirror::Whole,
-        None => Mirror::None,
+    let sealer = draft.sealer.as_ref();
+    let owner = Owner {
+        filed: hint.filed,
+        digest: stored_digest(sealer, &digest),
+        base_digest: base.map(|base| stored_digest(sealer, &base.digest)),
     };
-    Ok(Planned {
-        hint: Hint {
-            digest,
-            span,
-            version: slot.version,
-            filed,
-            chain,
+    let row = Some(NewRow {
+        spare: match ground {
+            _ if base.is_some() || !mirrored => hint.filed,
+            Ground::Refused => filing::random_spare(),
+            _ => filing::spare(slot.version, &digest),
         },
-        row: Some(NewRow {
-            spare,
-            digest: stored,
-            base,
-            frame,
-            mirror,
-        }),
-    })
+        digest: owner.digest,
+        base: base.map(|base| base.filed),
+        frame: packed.map(|it| owner.wrap(it, sealer)).transpose()?,
+        mirror: match base.and(tail) {
+            Some(tail) => Mirror::Extended(tail),
+            None if mirrored => Mirror::Whole,
+            None => Mirror::None,
+        },
+    });
+    Ok(Planned { hint, row, window })
 }

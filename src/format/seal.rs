@@ -8,11 +8,9 @@ use openssl::cipher::Cipher;
 use openssl::cipher_ctx::CipherCtx;
 use openssl::error::ErrorStack;
 
-use super::digest::Digest;
+use super::compress::{self, SEALED};
+use super::digest::{Digest, Fields};
 use crate::{Error, ErrorKind, Result};
-
-/// The first byte of a sealed text; `frame` has the others.
-pub(super) const SEALED: u8 = 2;
 
 const NONCE_BYTES: usize = 12;
 const TAG_BYTES: usize = 16;
@@ -146,8 +144,8 @@ pub(crate) fn stored_digest(sealer: Option<&Sealer>, digest: &Digest) -> Digest 
 }
 
 impl Sealer {
-    /// Encrypts `plain`, so that it opens only together with `place`.
-    pub(super) fn seal(&self, place: &[u8], plain: &[u8]) -> Result<Vec<u8>> {
+    /// Encrypts `plain`, so that it opens only together with `binding`.
+    pub(super) fn seal(&self, binding: &Fields, plain: &[u8]) -> Result<Vec<u8>> {
         let mut nonce = [0; NONCE_BYTES];
         // From the system, because a forked process would repeat a generator's numbers.
         getrandom::fill(&mut nonce).expect("the system has randomness");
@@ -156,7 +154,7 @@ impl Sealer {
         let (mut cipher, mut tag) = (CipherCtx::new()?, [0; TAG_BYTES]);
         let key = Some(&self.for_ciphers[..]);
         cipher.encrypt_init(Some(Cipher::aes_256_gcm()), key, Some(&nonce))?;
-        cipher.cipher_update(place, None)?;
+        cipher.cipher_update(binding.bytes(), None)?;
         cipher.cipher_update_vec(plain, &mut sealed)?;
         cipher.cipher_final_vec(&mut sealed)?;
         cipher.tag(&mut tag)?;
@@ -164,7 +162,7 @@ impl Sealer {
         Ok(sealed)
     }
 
-    pub(super) fn open(&mut self, place: &[u8], sealed: &[u8]) -> Result<Vec<u8>> {
+    pub(super) fn open(&mut self, binding: &Fields, sealed: &[u8]) -> Result<Vec<u8>> {
         let parts = || {
             let rest = sealed.strip_prefix(&[SEALED])?.strip_prefix(&self.id)?;
             let (nonce, rest) = rest.split_first_chunk::<NONCE_BYTES>()?;
@@ -181,7 +179,7 @@ impl Sealer {
         };
         let mut plain = Vec::with_capacity(text.len() + 1);
         cipher.decrypt_init(None, None, Some(nonce))?;
-        cipher.cipher_update(place, None)?;
+        cipher.cipher_update(binding.bytes(), None)?;
         cipher.cipher_update_vec(text, &mut plain)?;
         cipher.set_tag(tag)?;
         let verdict = cipher.cipher_final_vec(&mut plain);
@@ -189,16 +187,16 @@ impl Sealer {
     }
 
     /// Compresses and encrypts JSON texts, which never hold a NUL byte.
-    pub(super) fn seal_texts(&self, place: &[u8], texts: &[&str]) -> Result<Vec<u8>> {
-        self.seal(place, &super::frame::deflate(texts.join("\0").as_bytes()))
+    pub(super) fn seal_texts(&self, binding: &Fields, texts: &[&str]) -> Result<Vec<u8>> {
+        self.seal(binding, &compress::pack(texts.join("\0").as_bytes()))
     }
 
     pub(super) fn open_texts<const N: usize>(
         &mut self,
-        place: &[u8],
+        binding: &Fields,
         sealed: &[u8],
     ) -> Result<[String; N]> {
-        let joined = super::frame::inflate(self.open(place, sealed)?.into())?.into_owned();
+        let joined = compress::unpack(self.open(binding, sealed)?.into())?.into_owned();
         let joined = String::from_utf8(joined).map_err(|_| inauthentic())?;
         let texts: Vec<_> = joined.split('\0').map(str::to_owned).collect();
         texts.try_into().map_err(|_| inauthentic())

@@ -4,11 +4,10 @@
 use std::collections::HashSet;
 use std::ops::Range;
 
-use super::scan::Scanner;
 use crate::Result;
+use crate::json::scan::Scanner;
+use crate::json::{CHANNELS, VALUE};
 
-pub(super) const VALUE: &str = "value";
-pub(super) const CHANNELS: &str = "channels";
 pub(super) const GLOBAL_VERSION: &str = "global_version";
 
 /// The place of one channel's value in a text.

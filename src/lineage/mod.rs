@@ -6,7 +6,7 @@
 //! - The Program runtime names a thread by a hash, and keeps the record of its waiting elsewhere.
 //! - A resume from a node's interrupt reads the checkpoints before it: see `ancestors.sql`.
 
-use crate::format::json;
+use crate::json;
 
 /// A subgraph's thread is `subgraph/<scope><length>:<parent><length>:<node>…`.
 pub(crate) const SUBGRAPH: &str = "subgraph/";

@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 use super::slot::{Slot, name_timeout};
 use super::{Pool, background};
 use crate::db::schema::Schema;
-use crate::db::{load, migrate};
+use crate::db::{migrate, warm_up};
 use crate::{Access, Error, Result};
 
 /// The least time allowed for indexing a large database, which takes seconds for a million rows.
@@ -87,14 +87,14 @@ fn prepare(pool: &Pool, slot: &mut Slot) -> Result<Schema> {
     )
 }
 
-/// Spares the first load that time. Nothing depends on it.
+/// Spares the first calls that time. Nothing depends on it.
 fn warm_up(pool: &Pool, slot: &mut Slot) {
     let _ = within(pool, slot, pool.options.timeout, |slot, _| {
         let session = slot.session(pool)?;
         if session.direct_pid.is_none() || !session.migrated {
             return Ok(());
         }
-        match load::warm_up(session) {
+        match warm_up::run(session) {
             Err(error) if error.sqlstate().is_none() => Err(error),
             _ => Ok(()),
         }

@@ -241,7 +241,7 @@ impl<F: FnMut(Line) -> Result<()>> Chore for Reader<F> {
         }
         (latest.line.take()).map_or(Ok(()), |line| self.give(session, line))?;
         let page = pending::page(session, thread_id, cursor.after_write.as_ref())?;
-        if let Some(end) = page.last().map(Numbered::place) {
+        if let Some(end) = page.last().map(Numbered::position) {
             cursor.after_write = Some(end);
             return self.writes(session, thread_id, page).map(Continue);
         }

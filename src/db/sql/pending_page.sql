@@ -14,12 +14,7 @@ FROM (
             + coalesce(octet_length(ngpg_sends), 32 * pg_column_size(sends_json)::bigint)
             + coalesce(octet_length(ngpg_command), 32 * pg_column_size(command_json)::bigint)
             + coalesce(octet_length(ngpg_sealed), 0) AS bytes
-        FROM neograph_checkpoint_writes
-        WHERE
-            thread_id = asked.thread_id
-            AND ($2 IS NULL OR (parent_checkpoint_id, seq, task_id) > ($2, $3, $4))
-        ORDER BY parent_checkpoint_id, seq, task_id
-        LIMIT 4096
+        FROM {next_writes}
     ) AS candidates
 ) AS w
 WHERE w.bytes_before < $5

@@ -1,5 +1,4 @@
 SET LOCAL lock_timeout = '1ms';
-SELECT head FROM neograph_pg_load_v2('', NULL, 0);
 SELECT {head} FROM neograph_checkpoints AS c
 WHERE c.thread_id = '' AND c.checkpoint_id = '';
 SELECT {value}

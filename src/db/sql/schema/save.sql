@@ -17,6 +17,8 @@ DECLARE
 BEGIN
     SELECT
         CASE
+            -- The patches after a compact row depend on its very bytes.
+            WHEN filed < 0 THEN false
             WHEN b.ngpg_digest IS NOT NULL THEN b.ngpg_digest = digest
             WHEN strpos(whole, E'\\u0000') = 0
                 THEN coalesce(b.blob_text = whole, b.blob_data::text = whole::jsonb::text)

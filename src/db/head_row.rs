@@ -9,7 +9,7 @@ use crate::format::head::Head;
 use crate::{Checkpoint, Error, ErrorKind, Result};
 
 /// A head, or why its columns make no sense.
-pub(super) struct Stored {
+pub(super) struct HeadRow {
     pub(super) thread_id: String,
     pub(super) id: String,
     pub(super) token: Option<i64>,
@@ -17,7 +17,7 @@ pub(super) struct Stored {
     pub(super) parsed: Result<(Head, BTreeMap<String, i64>)>,
 }
 
-impl Stored {
+impl HeadRow {
     /// Takes the array [`HEAD`](super::sql::HEAD), and the two columns of bytes.
     pub(super) fn new(
         columns: Vec<Option<String>>,

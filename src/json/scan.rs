@@ -5,10 +5,12 @@
 use std::borrow::Cow;
 use std::ops::Range;
 
-use super::limits::MAX_DEPTH;
 use crate::{Error, Result};
 
-pub(super) struct Scanner<'a> {
+/// The host copies JSON, and PostgreSQL parses it, by recursion; both manage ten times this.
+pub const MAX_DEPTH: usize = 1000;
+
+pub(crate) struct Scanner<'a> {
     text: &'a str,
     at: usize,
     most_depth: usize,
@@ -20,7 +22,7 @@ fn malformed() -> Error {
 
 impl<'a> Scanner<'a> {
     /// For users' JSON, which may be nested only so deep.
-    pub(super) fn new(text: &'a str) -> Self {
+    pub(crate) fn new(text: &'a str) -> Self {
         let (at, most_depth) = (0, MAX_DEPTH);
         Self {
             text,
@@ -30,7 +32,7 @@ impl<'a> Scanner<'a> {
     }
 
     /// For what is stored, where an envelope adds levels.
-    pub(super) fn stored(text: &'a str) -> Self {
+    pub(crate) fn stored(text: &'a str) -> Self {
         Self {
             most_depth: usize::MAX,
             ..Self::new(text)
@@ -38,7 +40,7 @@ impl<'a> Scanner<'a> {
     }
 
     /// The text of the first member called `name`, if `text` is an object that has one.
-    pub(super) fn member(text: &'a str, name: &str) -> Option<&'a str> {
+    pub(crate) fn member(text: &'a str, name: &str) -> Option<&'a str> {
         let mut found = None;
         let visit = |key: Cow<str>, scanner: &mut Self| {
             let span = scanner.skip()?;
@@ -52,14 +54,14 @@ impl<'a> Scanner<'a> {
     }
 
     /// Where the next value starts.
-    pub(super) fn position(&mut self) -> usize {
+    pub(crate) fn position(&mut self) -> usize {
         self.peek();
         self.at
     }
 
     /// Passes over the next value. If it is an object, `visit` gets each key, and must pass over
     /// that key's value.
-    pub(super) fn members(
+    pub(crate) fn members(
         &mut self,
         mut visit: impl FnMut(Cow<'a, str>, &mut Self) -> Result<()>,
     ) -> Result<()> {
@@ -75,7 +77,7 @@ impl<'a> Scanner<'a> {
     }
 
     /// Passes over the next value, and says where it was.
-    pub(super) fn skip(&mut self) -> Result<Range<usize>> {
+    pub(crate) fn skip(&mut self) -> Result<Range<usize>> {
         let start = self.position();
         let bytes = self.text.as_bytes();
         let mut depth = 0;

@@ -1,13 +1,18 @@
 //! JSON held as the text that it was written in.
 
+pub(crate) mod scan;
+
 use std::fmt;
 
 use serde::de::IgnoredAny;
 use serde_json::Value;
 
-use super::scan::Scanner;
-use super::shape;
 use crate::{Error, Result};
+use scan::Scanner;
+
+/// Where a state keeps a channel's value: under `channels`, the channel's name and `value`.
+pub(crate) const CHANNELS: &str = "channels";
+pub(crate) const VALUE: &str = "value";
 
 /// Valid JSON text. It is never rebuilt, so key order, spacing and number spelling survive.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -56,7 +61,7 @@ impl Json {
 
     /// For a checkpoint's `channel_values`: the text of the value of the channel called `name`.
     pub fn channel(&self, name: &str) -> Option<&str> {
-        at(&self.0, &[shape::CHANNELS, name, shape::VALUE])
+        at(&self.0, &[CHANNELS, name, VALUE])
     }
 }
 
