@@ -1,9 +1,11 @@
 //! The store's memory of each thread's [`Hints`].
 
+use std::borrow::Cow;
 use std::sync::Arc;
 
 use lru::LruCache;
 
+use crate::format::compress::Window;
 use crate::format::hint::{Hint, Hints, Texts};
 use crate::format::plan::SHORTEST_PATCHED;
 use crate::sync::Mutex;
@@ -40,25 +42,26 @@ impl HintCache {
         Some((hints.get(thread_id)?, states.get(thread_id)))
     }
 
-    /// `texts` is called only if the state, of `len` bytes, is worth keeping.
-    pub(crate) fn put(
-        &self,
-        thread_id: &str,
-        new: Hints,
-        len: usize,
-        texts: impl FnOnce() -> Texts,
-    ) {
+    /// The `state` and the `window` are kept only if they are of use, and fit.
+    pub(crate) fn put(&self, thread_id: &str, new: Hints, state: Cow<str>, window: &Window) {
         let names = new.values.keys().map(|name| name.len() + CHANNEL_OVERHEAD);
         let bytes = names.sum::<usize>() + new.checkpoint_id.len();
         let patchable = (new.values.values()).any(|hint| hint.span.len() >= SHORTEST_PATCHED);
-        let fits = len <= self.0.lock().states.capacity;
-        let texts = (patchable && fits).then(texts);
+        let fits = state.len() <= self.0.lock().states.capacity;
+        let texts = (patchable && fits).then(|| match self.get(thread_id) {
+            // A load often finds what this store saved last, and then copies nothing.
+            Some((old, Some(texts))) if old.token == new.token && texts.state == state => texts,
+            _ => Arc::new(Texts {
+                state: state.into_owned(),
+                window: window.trimmed(),
+            }),
+        });
         let Shares { hints, states } = &mut *self.0.lock();
         hints.put(thread_id, Arc::new(new), bytes);
         match texts {
             Some(texts) => {
                 let bytes = texts.state.capacity() + texts.window.bytes();
-                states.put(thread_id, Arc::new(texts), bytes);
+                states.put(thread_id, texts, bytes);
             }
             None => states.remove(thread_id),
         }

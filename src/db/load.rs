@@ -11,7 +11,6 @@ use super::checkpoints::{Checkpoints, Loaded};
 use super::head_row::HeadRow;
 use super::values::Values;
 use super::{Param, Session, tables};
-use crate::format::hint::Texts;
 use crate::{Checkpoint, Error, ErrorKind, Result};
 
 /// Which checkpoints to load.
@@ -73,10 +72,7 @@ pub(crate) fn one(session: &mut Session, pick: Pick) -> Result<Option<Checkpoint
             window,
         }) => {
             let state = checkpoint.channel_values.as_str();
-            cache.put(&thread_id, hints, state.len(), || Texts {
-                state: state.to_owned(),
-                window: window.trimmed(),
-            });
+            cache.put(&thread_id, hints, state.into(), &window);
             Ok(Some(checkpoint))
         }
         Err(error) if error.kind() == ErrorKind::Corrupt => {

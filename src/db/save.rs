@@ -6,6 +6,7 @@ use super::calls::{Arguments, Value};
 use super::checkpoints::Loaded;
 use super::load::{self, Pick};
 use super::{Session, Shared};
+use crate::format::compress::Window;
 use crate::format::draft::Draft;
 use crate::format::filing::random;
 use crate::format::hint::{Hints, Texts};
@@ -197,13 +198,14 @@ impl Save {
             checked: false,
             values: values.collect(),
         };
-        let state = take(&mut self.draft.state);
-        let value = self.plan.iter_mut().flatten().next();
-        let window = value.map(|it| take(&mut it.window)).unwrap_or_default();
-        (shared.hints).put(self.thread_id(), hints, state.len(), || Texts {
+        let state = take(&mut self.draft.state).into();
+        let window = self.values().first().map(|value| &value.window);
+        (shared.hints).put(
+            self.thread_id(),
+            hints,
             state,
-            window,
-        });
+            window.unwrap_or(&Window::default()),
+        );
     }
 
     pub(super) fn arguments<'a>(&'a self, call: &mut Arguments<'a>) {

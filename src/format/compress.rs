@@ -5,7 +5,7 @@
 use std::borrow::Cow;
 use std::cell::RefCell;
 
-use zstd::zstd_safe::{self, CCtx, DCtx};
+use zstd::zstd_safe::{self, CCtx, CParameter, DCtx, ParamSwitch, SafeResult};
 
 use super::limits::MAX_CALL_BYTES;
 use crate::{Error, Result};
@@ -16,21 +16,26 @@ const COMPRESSED: u8 = 1;
 /// The first byte of what `seal` makes of packed bytes.
 pub(super) const SEALED: u8 = 2;
 
-/// Higher levels save a few percent, and take several times as long.
-const LEVEL: i32 = 2;
-
-/// This one finds more in a window. The next that does better indexes it three times as slowly.
-const LEVEL_IN_WINDOW: i32 = 3;
+/// zstd's default. Higher levels save a few percent, and take several times as long.
+const LEVEL: i32 = 3;
 
 /// zstd's own header leaves nothing to gain on less.
 const SHORTEST_COMPRESSED: usize = 64;
 
 /// The size of a window, and of the longest patch that may refer to one. Twice as much would save
-/// another twentieth of a chat.
-pub(crate) const WINDOW_BYTES: usize = 32 << 10;
+/// another twentieth of a chat, and take twice as long to index.
+pub(crate) const WINDOW_BYTES: usize = 64 << 10;
 
 /// A window is indexed anew for each patch, so a patch uses at most this many times its own size.
-const WINDOW_PER_BYTE: usize = 32;
+const WINDOW_PER_BYTE: usize = 48;
+
+/// Matches as short as a word, and tables no larger than a window needs.
+const IN_WINDOW: [CParameter; 4] = [
+    CParameter::CompressionLevel(LEVEL),
+    CParameter::MinMatch(4),
+    CParameter::HashLog(15),
+    CParameter::ChainLog(15),
+];
 
 /// zstd takes a dictionary that starts with this for one of its own making.
 const DICTIONARY_MARK: [u8; 4] = 0xEC30_A437_u32.to_le_bytes();
@@ -53,19 +58,30 @@ pub(super) fn plain(content: &[u8]) -> Vec<u8> {
 
 /// Packs `content`, compressed if that makes it smaller.
 pub(crate) fn pack(content: &[u8]) -> Vec<u8> {
-    pack_after(&[], content, LEVEL)
+    pack_by(content, |out| {
+        with_contexts(|(context, _)| context.compress(&mut at_end(out), content, LEVEL))
+    })
 }
 
-fn pack_after(dictionary: &[u8], content: &[u8], level: i32) -> Vec<u8> {
+fn pack_after(dictionary: &[u8], content: &[u8], huffman: ParamSwitch) -> Vec<u8> {
+    pack_by(content, |out| {
+        let mut context = CCtx::create();
+        for parameter in IN_WINDOW {
+            context.set_parameter(parameter)?;
+        }
+        context.set_parameter(CParameter::LiteralCompressionMode(huffman))?;
+        context.ref_prefix(dictionary)?;
+        context.compress2(&mut at_end(out), content)
+    })
+}
+
+fn pack_by(content: &[u8], compress: impl FnOnce(&mut Vec<u8>) -> SafeResult) -> Vec<u8> {
     if content.len() < SHORTEST_COMPRESSED {
         return plain(content);
     }
     let mut out = Vec::with_capacity(16 + zstd_safe::compress_bound(content.len()));
     out.push(COMPRESSED);
-    let written = with_contexts(|(context, _)| {
-        context.compress_using_dict(&mut at_end(&mut out), content, dictionary, level)
-    });
-    match written {
+    match compress(&mut out) {
         Ok(len) if len < content.len() => out,
         _ => plain(content),
     }
@@ -158,7 +174,13 @@ impl Window {
         let joined = [last(&self.0, WINDOW_BYTES), patch].concat();
         let (before, patch) = joined.split_at(joined.len() - patch.len());
         let dictionary = dictionary(before, patch.len() * WINDOW_PER_BYTE);
-        (pack_after(dictionary, patch, LEVEL_IN_WINDOW), Self(joined))
+        // Building a Huffman table would take half the time of unpacking a patch, and saves little
+        // where the window has most of the words.
+        let mut packed = pack_after(dictionary, patch, ParamSwitch::Disable);
+        if packed.len() > patch.len() / 2 {
+            packed = pack_after(dictionary, patch, ParamSwitch::Auto);
+        }
+        (packed, Self(joined))
     }
 
     /// Unpacks the chain's next patch, which is then to be [pushed](Self::push).

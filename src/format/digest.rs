@@ -11,8 +11,13 @@ pub(crate) fn digest(text: &[u8]) -> Digest {
 }
 
 /// A row's fields as one string of bytes, from which they could be told apart again.
-#[derive(Default)]
 pub(crate) struct Fields(Vec<u8>);
+
+impl Default for Fields {
+    fn default() -> Self {
+        Self(Vec::with_capacity(512))
+    }
+}
 
 impl Fields {
     pub(crate) fn text(&mut self, field: impl AsRef<[u8]>) -> &mut Self {
