@@ -30,7 +30,7 @@ BEGIN
     SELECT b.blob_data INTO mirror FROM neograph_checkpoint_blobs AS b
     WHERE b.thread_id = thread AND b.channel = name AND b.version = base;
     IF NOT FOUND THEN
-        -- A user's DELETE that has not yet reached the trigger's lock can cause this.
+        -- Only a delete that ran without the triggers can cause this.
         RAISE 'a value was deleted while it was being extended' USING ERRCODE = '40001';
     ELSIF starts_with(tail, '"') THEN
         RETURN to_jsonb((mirror #>> '{}') || (neograph_pg_mirror_v2(tail) #>> '{}'));

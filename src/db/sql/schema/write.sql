@@ -1,6 +1,6 @@
--- The writes, but for save.sql's. Each is of one thread, its first argument, so that Citus can run it
--- on one worker. Each starts with the arguments of neograph_pg_enter_v2, and a refusal returns a
--- word that batch.rs knows. The queries inside take their snapshots after the locks.
+-- The writes; saves are in save.sql. Each is of one thread, its first argument, so that Citus can
+-- run it on one worker. Each starts with the arguments of neograph_pg_enter_v2, and a refusal
+-- returns a word that batch.rs knows. The queries inside take their snapshots after the locks.
 --
 -- A plan is made once for a connection, perhaps while the tables are empty, so the settings on each
 -- function rule out the plans that only suit small tables.
