@@ -1,11 +1,11 @@
 //! Compact patches refer to the text of those before them, which pruning takes away.
 
 use fastrand::Rng;
-use neograph_pg::{Checkpoint, Key, Options, Storage, Store};
+use neograph_pg::{Checkpoint, ErrorKind, Key, Options, Storage, Store};
 
 use super::{assert_sound_and_tidy, prune};
 use crate::support::database::{Database, options};
-use crate::support::records::{checkpoint, list, prose, save_all};
+use crate::support::records::{checkpoint, damage, list, prose, save_all};
 
 /// A checkpoint and the messages in it.
 type Turn = (Checkpoint, Vec<String>);
@@ -62,6 +62,27 @@ fn a_writer_goes_on_with_a_patch_after_another_store_has_pruned() {
 }
 
 #[test]
+fn verify_names_a_patch_that_was_put_back_after_its_window_changed() {
+    let database = Database::new();
+    let store = database.store_in(Storage::Compact);
+    save_all(&store, turns(31));
+    database.execute(
+        "CREATE TABLE heads AS SELECT * FROM neograph_checkpoints WHERE checkpoint_id = '30';
+        CREATE TABLE blobs AS SELECT * FROM neograph_checkpoint_blobs;
+        DELETE FROM neograph_checkpoints WHERE checkpoint_id = '30'",
+    );
+    prune(&store, 2);
+    database.execute(
+        "INSERT INTO neograph_checkpoint_blobs SELECT * FROM blobs ON CONFLICT DO NOTHING;
+        INSERT INTO neograph_checkpoints SELECT * FROM heads",
+    );
+    let error = store.load_by_id("30").wait().unwrap_err();
+    assert_eq!(error.kind(), ErrorKind::Corrupt);
+    let damaged = Vec::from_iter(damage(&store).into_iter().map(|it| it.checkpoint_id));
+    assert_eq!(damaged, ["30"]);
+}
+
+#[test]
 fn any_mix_of_writers_branches_and_prunes_loads_what_was_saved() {
     for seed in 0..4 {
         let (database, mut random) = (Database::new(), Rng::with_seed(seed));
@@ -87,6 +108,7 @@ fn any_mix_of_writers_branches_and_prunes_loads_what_was_saved() {
             kept.push(turn(&mut random, id, parent, len));
             save_all(writer, [kept[kept.len() - 1].0.clone()]);
             if random.u8(..12) == 0 {
+                assert_eq!(damage(writer), []);
                 // A gap makes a second row of the chain whole.
                 let gap = kept.remove(random.usize(..kept.len())).0.id;
                 database.execute(&format!(

@@ -25,6 +25,9 @@ pub(crate) enum Pick<'a> {
 }
 
 pub(crate) fn load(session: &mut Session, pick: Pick) -> Result<Checkpoints> {
+    if let (Pick::Anywhere(id), true) = (pick, session.shared.is_distributed()) {
+        return on_its_worker(session, id);
+    }
     let (thread_id, id, most) = match pick {
         Pick::Last(thread_id, most) => (Some(thread_id), None, most),
         Pick::InThread(thread_id, id) => (Some(thread_id), Some(id), 1),
@@ -54,6 +57,19 @@ pub(crate) fn load(session: &mut Session, pick: Pick) -> Result<Checkpoints> {
     })?;
     loaded.values.without_floors = true;
     Ok(loaded)
+}
+
+/// Only a call that names its thread runs on one worker, and so in one snapshot.
+fn on_its_worker(session: &mut Session, id: &str) -> Result<Checkpoints> {
+    let sql = "SELECT thread_id FROM neograph_checkpoints WHERE checkpoint_id = $1
+        ORDER BY {newest_first}";
+    for row in tables::read(session, sql, &[(&id, Type::TEXT)])? {
+        let loaded = load(session, Pick::InThread(row.get(0), id))?;
+        if loaded.len() > 0 {
+            return Ok(loaded);
+        }
+    }
+    Ok(from_heads(&[], session))
 }
 
 /// One checkpoint. The thread's next save may build on it.
@@ -90,8 +106,8 @@ fn is_bad_data(error: &Error) -> bool {
 fn quickly(session: &mut Session, pick: Pick, params: &[Param]) -> Result<Checkpoints> {
     let mut loaded = Checkpoints::new(session.shared.keys.clone());
     let sql = match pick {
-        // Citus 13.2 looks for the worker of a NULL thread without checking it. A subquery keeps
-        // the call on the coordinator.
+        // The tables may have been distributed since the store last looked, and Citus 13.2 crashes
+        // looking for the worker of a NULL thread. A subquery keeps the call on the coordinator.
         Pick::Anywhere(_) => "SELECT * FROM neograph_pg_load_v2((SELECT $1), $2, $3)",
         _ => "SELECT * FROM neograph_pg_load_v2($1, $2, $3)",
     };

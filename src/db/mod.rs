@@ -1,11 +1,11 @@
-//! Everything that speaks SQL. Imports point down this list.
+//! Everything that speaks SQL.
 //!
 //! - Writes: [`batch`] sends [`save`]s, [`pending`] writes and [`family`] deletes as function
 //!   `calls`, under [`receipts`] and [`claims`].
 //! - Reads: [`load`] gives [`checkpoints`], made of a `head_row` each and their `values`.
 //! - Upkeep: the `soundness` of values, and their [`rebase`], under [`locks`].
 //! - The schema: [`migrate`], [`tables`], [`schema`] and [`scripts`], with the SQL in [`sql`].
-//! - One connection: [`Session`], and the [`Shared`] state of its store.
+//! - One connection: [`Session`], its [`warm_up`], and the [`Shared`] state of its store.
 
 pub(crate) mod batch;
 mod calls;

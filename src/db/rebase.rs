@@ -117,9 +117,10 @@ impl<'a> Rebase<'a> {
         let thread: Param = (&self.thread_id, Type::TEXT);
         let channel: Param = (&self.channel, Type::TEXT);
         if !numbers.is_empty() {
-            let sql = "UPDATE neograph_checkpoint_blobs
-                SET ngpg_patch = ($4)[array_position($3, version)]
-                WHERE thread_id = $1 AND channel = $2 AND version = ANY ($3)";
+            // Citus 13.2 crashes on a subscript of a parameter in SET.
+            let sql = "UPDATE neograph_checkpoint_blobs AS b SET ngpg_patch = new.frame
+                FROM unnest($3, $4) AS new (number, frame)
+                WHERE b.thread_id = $1 AND b.channel = $2 AND b.version = new.number";
             let numbers: Param = (&numbers, Type::INT8_ARRAY);
             let frames: Param = (&frames, Type::BYTEA_ARRAY);
             session.query(sql, &[thread.clone(), channel.clone(), numbers, frames])?;

@@ -13,7 +13,7 @@ use super::sql;
 pub const FORMAT_VERSION: u32 = 2;
 
 /// Counts the releases of the SQL within a format.
-pub(super) const REVISION: u32 = 1;
+pub(super) const REVISION: u32 = 2;
 
 /// What a transaction that changes the schema starts with.
 pub(super) const CITUS_SETTINGS: &str = include_str!("sql/schema/citus_settings.sql");

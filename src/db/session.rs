@@ -122,7 +122,7 @@ impl Session {
         self.in_transaction
     }
 
-    /// Runs a statement that starts with `neograph_pg_begin_v2`: on its own, in one round trip,
+    /// Runs a statement that calls a write function: on its own, in one round trip,
     /// unless the database's default isolation turns out to need overriding.
     pub(crate) fn write(&mut self, sql: &str, params: &[Param]) -> Result<Row> {
         let call = |session: &mut Self| Ok(session.call(sql, params)?.remove(0));

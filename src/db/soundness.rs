@@ -3,6 +3,7 @@
 use super::value_row::ValueRow;
 use super::values::Values;
 use crate::Result;
+use crate::format::filing;
 use crate::format::seal::Sealer;
 use crate::format::tail::OpenEnd;
 
@@ -39,8 +40,10 @@ impl Values {
             Some(end) => Some(end),
             None => {
                 let mut text = Vec::new();
-                self.write(channel, row.filed, sealer, &mut text)?;
-                base.map(|_| OpenEnd::of(&text))
+                let value = self.write(channel, row.filed, sealer, &mut text)?;
+                row.window.set(value.window);
+                let is_tail = base.is_some() && row.frame().is_none();
+                is_tail.then(|| OpenEnd::of(&text))
             }
         };
         row.open_end.set(open_end.map(Box::new));
@@ -60,13 +63,23 @@ impl Values {
             .iter()
             .rposition(|row| row.frame().is_none() || row.base.is_none());
         let anchor = framed.unwrap_or(0);
-        if !chain[anchor].sound.get() {
-            self.check_value(channel, chain[anchor], sealer.as_deref_mut())?;
+        let (first, links) = (chain[anchor], chain[anchor..].windows(2));
+        let needs_window = !filing::is_mirrored(filed) && links.len() > 0;
+        // An earlier branch from this row may have taken its window.
+        let mut window = first.window.take();
+        if !first.sound.get() || needs_window && window.is_none() {
+            self.check_value(channel, first, sealer.as_deref_mut())?;
+            window = first.window.take();
         }
-        for link in chain[anchor..].windows(2) {
-            link[1].open(Some(link[0]), sealer.as_deref_mut())?;
+        for link in links {
+            let packed = link[1].open(Some(link[0]), sealer.as_deref_mut())?;
+            if let Some((window, packed)) = window.as_mut().zip(packed) {
+                let patch = window.unpack(packed)?;
+                window.push(&patch);
+            }
             link[1].sound.set(true);
         }
+        chain[chain.len() - 1].window.set(window);
         Ok(())
     }
 }

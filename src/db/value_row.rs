@@ -7,6 +7,7 @@ use postgres::Row;
 use postgres::types::{FromSql, Type};
 
 use crate::Result;
+use crate::format::compress::Window;
 use crate::format::digest::Digest;
 use crate::format::frame::Owner;
 use crate::format::seal::Sealer;
@@ -40,6 +41,8 @@ pub(super) struct ValueRow {
     pub(super) sound: Cell<bool>,
     /// For checking the tail that extends this one, without going over the value again.
     pub(super) open_end: Cell<Option<Box<OpenEnd>>>,
+    /// The same, for the next compact patch.
+    pub(super) window: Cell<Option<Window>>,
 }
 
 impl ValueRow {
@@ -55,6 +58,7 @@ impl ValueRow {
             unpacked: OnceCell::new(),
             sound: Cell::new(false),
             open_end: Cell::new(None),
+            window: Cell::new(None),
         }
     }
 

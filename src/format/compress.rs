@@ -29,8 +29,10 @@ pub(crate) const WINDOW_BYTES: usize = 64 << 10;
 /// A window is indexed anew for each patch, so a patch uses at most this many times its own size.
 const WINDOW_PER_BYTE: usize = 48;
 
-/// Matches as short as a word, and tables no larger than a window needs.
-const IN_WINDOW: [CParameter; 4] = [
+/// Matches as short as a word, and tables no larger than a window needs. The checksum shows whether
+/// a patch is unpacked with the window that it was packed with.
+const IN_WINDOW: [CParameter; 5] = [
+    CParameter::ChecksumFlag(true),
     CParameter::CompressionLevel(LEVEL),
     CParameter::MinMatch(4),
     CParameter::HashLog(15),
@@ -130,7 +132,7 @@ pub(crate) fn unpack_into(packed: &[u8], out: &mut Vec<u8>) -> Result<()> {
 
 /// The last bytes of a chain's contents: its whole value, and then each patch.
 ///
-/// A writer may use any end of it, or none. So one that remembers little still packs correctly.
+/// A writer may know only its last bytes, or none, and still packs correctly.
 #[derive(Clone, Default)]
 pub(crate) struct Window(Vec<u8>);
 
@@ -183,7 +185,7 @@ impl Window {
         (packed, Self(joined))
     }
 
-    /// Unpacks the chain's next patch, which is then to be [pushed](Self::push).
+    /// Unpacks the content that comes next. The window stays as it is.
     pub(crate) fn unpack<'a>(&mut self, packed: Cow<'a, [u8]>) -> Result<Cow<'a, [u8]>> {
         let (compressed, len) = match &*packed {
             [COMPRESSED, compressed @ ..] => (compressed, content_size(compressed)?),

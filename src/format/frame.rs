@@ -1,8 +1,8 @@
 //! What the column `ngpg_patch` holds: a patch, or a whole text where the row has no base.
 //!
 //! A frame is that content, packed as in `compress.rs`, and then either checksummed or sealed. Both
-//! cover the row's digest and its base's. So a row can be checked by itself, without putting its
-//! value together.
+//! cover the row's digest and its base's. So a chain can be checked row by row, without putting
+//! each value together.
 
 use std::borrow::Cow;
 

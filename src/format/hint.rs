@@ -55,7 +55,7 @@ pub(crate) struct Hints {
     pub(crate) checkpoint_id: String,
     /// Changes whenever the checkpoint or the thread's values are changed.
     pub(crate) token: i64,
-    /// Its place in the order of saves, or 0 if that is not known.
+    /// A place that the thread has reached in the order of saves, or 0.
     pub(crate) place: i64,
     pub(crate) storage: Storage,
     pub(crate) key: Option<KeyId>,

@@ -49,10 +49,10 @@ $$;
 
 -- Saves a checkpoint and the value rows that the arrays describe. Its other values, and the bases
 -- of its patches, are those of the checkpoint `anchor_id`; if that is not as it was, the save is
--- 'stale'. Otherwise it returns its place in the order of saves, and then the positions of any
--- values that took their spare numbers.
+-- 'stale'. Otherwise it returns the number that it drew in the order of saves, and then the
+-- positions of any values that took their spare numbers.
 --
--- `since` is a place that the thread has reached. Any will do: it only ends the search for the
+-- `since` is a place that an earlier save of the thread returned, or 0. It ends the search for the
 -- latest, which would otherwise read a whole page of the index.
 CREATE OR REPLACE FUNCTION neograph_pg_save_v2(
     thread text, root text, claim bigint, ledger text, receipt bigint, turn integer, nth integer,
