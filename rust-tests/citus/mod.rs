@@ -124,7 +124,10 @@ impl Load {
             while !load.is_over.load(Relaxed) {
                 match walker.step(store) {
                     Ok(()) => load.successes.fetch_add(1, Relaxed),
-                    Err(_) => load.failures.fetch_add(1, Relaxed),
+                    Err(error) => {
+                        eprintln!("{error:?}");
+                        load.failures.fetch_add(1, Relaxed)
+                    }
                 };
             }
             wait_until("an audit works", || walker.audit(store).is_ok());

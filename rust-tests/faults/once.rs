@@ -185,3 +185,19 @@ fn stores_that_take_turns_under_claims_lose_no_step_under_random_cuts() {
     });
     assert!(proxy.take_traffic().cuts >= 5);
 }
+
+#[test]
+fn stores_that_only_open_sweep_the_receipts_that_have_run_out() {
+    let database = Database::new();
+    drop(database.store());
+    database.execute(
+        "INSERT INTO neograph_pg_receipts (thread_id, receipt, turn, closed, keep_until)
+        VALUES ('', 1, 1, false, now()), ('', 2, 1, true, now() + interval '1 day')",
+    );
+    let left = || database.number("SELECT sum(receipt)::bigint FROM neograph_pg_receipts");
+    // One opening in 64 sweeps, so all of these miss once in 10^14 runs.
+    for _ in (0..2048).take_while(|_| left() == 3) {
+        drop(open(&database.url(), 1));
+    }
+    assert_eq!(left(), 2);
+}

@@ -34,6 +34,26 @@ fn assert_the_original_reads(database: &Database, saved: &[Checkpoint]) {
 }
 
 #[test]
+fn several_channels_that_grow_at_once_get_their_mirrors() {
+    let database = Database::new();
+    let store = database.store_in(Storage::Compact);
+    let steps = (1..4).map(|version| {
+        let text = format!("{:?}", "long ".repeat(500 * version as usize));
+        let channels = [
+            ("a", version, "1"),
+            ("b", version, &*text),
+            ("c", version, &*text),
+        ];
+        checkpoint("t", &version.to_string(), &channels)
+    });
+    let saved = save_all(&store, steps);
+    assert_eq!(convert(&store, Storage::Compatible), (3, 0));
+    let patches = "SELECT count(ngpg_base) FROM neograph_checkpoint_blobs";
+    assert_eq!(database.number(patches), 4);
+    assert_the_original_reads(&database, &saved);
+}
+
+#[test]
 fn there_and_back_changes_no_checkpoint_order_or_activity() {
     let database = Database::new();
     let store = database.store();

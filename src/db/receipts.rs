@@ -21,8 +21,8 @@ const TURNS: i32 = 128;
 /// It is also replaced long before the server forgets it.
 const USED_FOR: Duration = Duration::from_secs(10 * 60);
 
-/// One in this many new receipts clears away those that have run out.
-const RECEIPTS_PER_SWEEP: u64 = 64;
+/// The receipts that have run out are cleared away at one in this many chances.
+const CHANCES_PER_SWEEP: u64 = 64;
 
 /// Past this many, the oldest unanswered statements are closed even if their threads are idle.
 const MOST_UNANSWERED: usize = 1024;
@@ -36,8 +36,8 @@ pub(super) fn next_turn(session: &mut Session) -> Result<Turn> {
             ..turn
         },
         None => {
-            if random().is_multiple_of(RECEIPTS_PER_SWEEP) {
-                sweep(session)?;
+            if session.turn.is_some() {
+                maybe_sweep(session)?;
             }
             Turn {
                 receipt: random().cast_signed(),
@@ -49,7 +49,11 @@ pub(super) fn next_turn(session: &mut Session) -> Result<Turn> {
     Ok(*session.turn.insert(turn))
 }
 
-fn sweep(session: &mut Session) -> Result<()> {
+/// Gets a chance when a store opens, and when a receipt is replaced.
+pub(super) fn maybe_sweep(session: &mut Session) -> Result<()> {
+    if !random().is_multiple_of(CHANCES_PER_SWEEP) {
+        return Ok(());
+    }
     match session.script("DELETE FROM neograph_pg_receipts WHERE keep_until < now()") {
         // Another store's sweep got in the way, and does the work.
         Err(error) if error.kind() == ErrorKind::Database => Ok(()),

@@ -87,18 +87,17 @@ fn prepare(pool: &Pool, slot: &mut Slot) -> Result<Schema> {
     )
 }
 
-/// Spares the first calls that time. Nothing depends on it.
+/// An error from the server leaves the connection usable.
 fn warm_up(pool: &Pool, slot: &mut Slot) {
-    let _ = within(pool, slot, pool.options.timeout, |slot, _| {
-        let session = slot.session(pool)?;
-        if session.direct_pid.is_none() || !session.migrated {
-            return Ok(());
-        }
-        match warm_up::run(session) {
+    let _ = within(
+        pool,
+        slot,
+        pool.options.timeout,
+        |slot, _| match warm_up::run(slot.session(pool)?) {
             Err(error) if error.sqlstate().is_none() => Err(error),
             _ => Ok(()),
-        }
-    });
+        },
+    );
 }
 
 fn index(pool: &Pool, slot: &mut Slot, guard: &mut Slot) -> Result<()> {

@@ -112,6 +112,13 @@ BEGIN
         END IF;
     END LOOP;
 
+    -- Citus cannot read a tail's base while it is sending other rows, so there each goes alone.
+    IF neograph_pg_distributed_v2() THEN
+        FOREACH i IN ARRAY array_positions(tails, true) LOOP
+            {insert_values} FROM (SELECT i AS n) AS each WHERE numbers[n] IS NOT NULL;
+            numbers[i] := NULL;
+        END LOOP;
+    END IF;
     IF cardinality(names) > 0 THEN
         {insert_values}
         FROM (SELECT generate_series(1, cardinality(names)) AS n) AS each
