@@ -31,6 +31,12 @@ set(rust_output "${PROJECT_BINARY_DIR}/rust")
 set(rust_archive "${rust_output}/libneograph_pg_rust.a")
 set(cli_program "${PROJECT_BINARY_DIR}/neograph-pg")
 
+# For install rules. CMake 4.5 warns unless it is told which target makes such a file.
+if(CMAKE_VERSION VERSION_GREATER_EQUAL 4.5)
+    set(rust_archive_maker BUILD_DEPENDS neograph_pg_cargo)
+    set(cli_program_maker BUILD_DEPENDS neograph_pg_cli)
+endif()
+
 # Builds neograph_pg::rust before `store`, and gives `store` the bridge's headers.
 function(neograph_pg_add_rust_archive store)
     set(copy COMMAND "${CMAKE_COMMAND}" -E copy_if_different)

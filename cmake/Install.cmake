@@ -14,11 +14,11 @@ install(DIRECTORY include/ DESTINATION "${header_dir}")
 install(FILES LICENSE DESTINATION "${CMAKE_INSTALL_DATADIR}/doc/neograph-pg")
 
 if(TARGET neograph_pg_cli)
-    install(PROGRAMS "${cli_program}" TYPE BIN)
+    install(PROGRAMS "${cli_program}" TYPE BIN ${cli_program_maker})
 endif()
 
 if(NOT BUILD_SHARED_LIBS)
-    install(FILES "${rust_archive}" DESTINATION "${private_dir}")
+    install(FILES "${rust_archive}" DESTINATION "${private_dir}" ${rust_archive_maker})
 endif()
 
 # Whoever had no NeoGraph to build with has none to link with, so the pinned one goes along.
