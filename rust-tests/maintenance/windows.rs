@@ -38,7 +38,7 @@ fn a_turn_takes_less_room_for_sharing_words_with_earlier_ones() {
         // Each by a new worker, which knows only what it reads.
         save_all(&database.store_in(Storage::Compact), [turn]);
     }
-    // Alone, the 125 words of a turn take about 650 bytes.
+    // A turn is 1,000 random letters and spaces, which compress little by themselves.
     let late = "SELECT max(length(b.ngpg_patch))::bigint FROM neograph_checkpoint_blobs AS b
         JOIN neograph_checkpoints AS c ON c.channel_versions ->> '' = b.version::text
         WHERE b.thread_id = 't' AND c.thread_id = 't' AND c.checkpoint_id::integer >= 30";

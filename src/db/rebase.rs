@@ -98,7 +98,6 @@ impl<'a> Rebase<'a> {
             outdated.push(base.filed.to_string());
             for &row in self.patches.get(&base.filed).into_iter().flatten() {
                 let mut window = window.trimmed();
-                let sealer = &mut sealer;
                 let patch =
                     (self.values).content(row, Some(base), sealer.as_deref_mut(), &mut window);
                 let patch = match patch {

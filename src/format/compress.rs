@@ -133,7 +133,7 @@ pub(crate) fn unpack_into(packed: &[u8], out: &mut Vec<u8>) -> Result<()> {
 /// The last bytes of a chain's contents: its whole value, and then each patch.
 ///
 /// A writer may know only its last bytes, or none, and still packs correctly.
-#[derive(Clone, Default)]
+#[derive(Default)]
 pub(crate) struct Window(Vec<u8>);
 
 fn last(bytes: &[u8], most: usize) -> &[u8] {
