@@ -1,7 +1,7 @@
 //! Counters for monitoring.
 
 /// Counters since the store opened, and two gauges.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, serde::Serialize)]
 pub struct Stats {
     /// Calls made.
     pub calls: u64,

@@ -19,7 +19,8 @@ const BATCH_BYTES: u64 = 32 << 20;
 const MOST_SUBGRAPH_LOCKS: usize = 256;
 
 /// What to erase.
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, serde::Deserialize)]
+#[serde(default, deny_unknown_fields)]
 pub struct DeleteOptions {
     /// These threads.
     pub thread_ids: Vec<String>,

@@ -14,7 +14,8 @@ use crate::format::limits::check_name;
 use crate::{Call, Error, Result, Store, lineage};
 
 /// What to expire.
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, serde::Deserialize)]
+#[serde(default, deny_unknown_fields)]
 pub struct ExpireOptions {
     /// How long a thread must have gone without a save or a pending write. Must be positive.
     pub idle: Duration,

@@ -15,7 +15,8 @@ use crate::pool::Effect;
 use crate::{Call, Error, ErrorKind, Json, Phase, Result, Storage, Store};
 
 /// A page of one thread's history.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, serde::Deserialize)]
+#[serde(deny_unknown_fields)]
 pub struct HistoryQuery {
     /// The thread.
     pub thread_id: String,
@@ -40,7 +41,7 @@ impl HistoryQuery {
 }
 
 /// A [`Checkpoint`](crate::Checkpoint) without its values.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, serde::Serialize)]
 pub struct HistoryEntry {
     /// Its id.
     pub id: String,

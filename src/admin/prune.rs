@@ -14,7 +14,8 @@ use crate::format::limits::check_name;
 use crate::{Call, Error, Result, Store};
 
 /// What to prune.
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, serde::Deserialize)]
+#[serde(default, deny_unknown_fields)]
 pub struct PruneOptions {
     /// How many checkpoints each thread keeps. At least 1.
     pub keep_last: usize,

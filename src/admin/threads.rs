@@ -11,7 +11,8 @@ use crate::pool::Effect;
 use crate::{Call, Result, Store};
 
 /// A page of threads.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, serde::Deserialize)]
+#[serde(default, deny_unknown_fields)]
 pub struct ThreadQuery {
     /// Only ids that start with this.
     pub prefix: String,
@@ -42,7 +43,7 @@ impl Default for ThreadQuery {
 }
 
 /// How far a thread's run has got.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, serde::Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum RunState {
     /// It is paused at an interrupt.

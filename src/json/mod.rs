@@ -1,6 +1,7 @@
 //! JSON held as the text that it was written in.
 
 pub(crate) mod scan;
+mod serialize;
 
 use std::fmt;
 

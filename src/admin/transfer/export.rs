@@ -19,7 +19,8 @@ use crate::{Call, Error, Result, Store, lineage};
 const BUFFER_BYTES: usize = 64 << 10;
 
 /// What to export.
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, serde::Deserialize)]
+#[serde(default, deny_unknown_fields)]
 pub struct ExportOptions {
     /// The families of these threads.
     pub thread_ids: Vec<String>,
