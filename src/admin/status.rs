@@ -6,7 +6,7 @@ use serde::Serialize;
 use super::count;
 use super::threads::{ThreadInfo, summaries};
 use crate::db::schema::{Schema, TABLES};
-use crate::db::{Session, tables};
+use crate::db::{Session, indexes, tables};
 use crate::pool::Effect;
 use crate::{Call, Result, Store};
 
@@ -27,6 +27,9 @@ pub struct Status {
     pub schema: String,
     /// The stored format, or 0 for tables that only NeoGraph's own store has prepared.
     pub format: u32,
+    /// Whether the SQL is an earlier release's, or one of our tables, functions or triggers has
+    /// been dropped or disabled.
+    pub migration_due: bool,
     /// Indexes that a migration has yet to build.
     pub missing_indexes: Vec<String>,
     /// Threads that have a checkpoint.
@@ -78,11 +81,10 @@ fn status(session: &mut Session) -> Result<Status> {
     let schema = Schema::inspect(session)?;
     let totals = include_str!("../db/sql/totals.sql");
     let rows = tables::read(session, totals, &[(&LARGEST_THREADS, Type::INT8)])?;
-    let size_of = match schema.is_distributed {
-        true => "citus_total_relation_size",
-        false => "pg_total_relation_size",
-    };
-    let sizes = TABLES.map(|table| format!("{size_of}('{table}')"));
+    let sizes = TABLES.map(|table| match schema.is_distributed {
+        true => format!("citus_total_relation_size('{table}')"),
+        false => indexes::size_sql("pg_total_relation_size", table),
+    });
     let sizes = session.query_one(&format!("SELECT {}", sizes.join(", ")), &[])?;
     let size = |table: usize| sizes.get::<_, i64>(table).cast_unsigned();
     let row = &rows[0];
@@ -97,11 +99,8 @@ fn status(session: &mut Session) -> Result<Status> {
         database: row.get("database_name"),
         schema: row.get("schema_name"),
         format: schema.format,
-        missing_indexes: schema
-            .missing_indexes()
-            .iter()
-            .map(|(name, _)| (*name).to_owned())
-            .collect(),
+        migration_due: !schema.is_current,
+        missing_indexes: schema.missing_indexes,
         threads: count(row, "threads"),
         checkpoints: count(row, "checkpoints"),
         compact_checkpoints: count(row, "compact"),

@@ -1,21 +1,16 @@
 //! Brings a database up to this release's format, beside live writers and racing processes.
 
-use std::fmt::Write;
 use std::time::{Duration, Instant};
 
-use postgres_protocol::escape::{escape_identifier, escape_literal};
+use postgres_protocol::escape::escape_identifier;
 
-use super::schema::{INDEXES, Schema, TABLES};
-use super::{Session, scripts, sql};
+use super::schema::{Schema, TABLES};
+use super::{Session, indexes, scripts, sql};
 use crate::{ErrorKind, Result};
 
 /// Locks with two keys cannot collide with the threads' locks, which have one. Each schema has
 /// its own.
 const LOCK_KEYS: &str = "1852272743, hashtext(coalesce(current_schema(), ''))";
-const INDEXING_LOCK_KEYS: &str = "1852272744, hashtext(current_schema())";
-
-/// Tables up to this size are indexed inside the migration, which takes some 50 ms.
-const SMALL_BYTES: i64 = 4 << 20;
 
 /// Between tries for the tables' locks, so that the writers who queued behind ours catch up.
 const PAUSE: Duration = Duration::from_millis(200);
@@ -29,26 +24,13 @@ const NOT_ALLOWED: [&str; 3] = ["42501", "3F000", "25006"];
 /// Citus is missing, or distributes the tables in another way.
 const UNSUITABLE: &str = "55000";
 
-/// Asks `citus_tables.sql` to distribute the tables. Writers take these two before the others.
-const DISTRIBUTE: &str = "SET LOCAL neograph_pg.distribute = on;
-SET LOCAL lock_timeout = '100ms';
-DO $$
-BEGIN
-    IF to_regclass('neograph_pg_claims') IS NOT NULL THEN
-        LOCK neograph_pg_receipts, neograph_pg_claims;
-    END IF;
-END
-$$;
-";
+/// Asks `citus_tables.sql` to distribute the tables.
+const DISTRIBUTE: &str = "SET LOCAL neograph_pg.distribute = on;\n";
 
 /// Citus sends its workers the whole text that a DDL statement came in, so each must come alone. In
 /// a block each does, and they still take one round trip.
 fn run_ddl(session: &mut Session, statements: &str) -> Result<()> {
     session.script(&format!("DO $ddl$ BEGIN\n{statements}\nEND $ddl$"))
-}
-
-fn index_sql(how: &str, (name, target): (&str, &str)) -> String {
-    sql::fill(&format!("CREATE INDEX {how} {name} ON {target};\n"))
 }
 
 /// The SQL that prepares a database, for a DBA to run with `psql` as the owner of the tables.
@@ -65,18 +47,6 @@ pub fn distribution_sql(role: Option<&str>) -> String {
 }
 
 fn script_for_psql(first: &str, role: Option<&str>) -> String {
-    let mut sql = format!(
-        "BEGIN;\nSELECT pg_advisory_xact_lock({LOCK_KEYS});\n{first}\n{}COMMIT;\n\n",
-        *scripts::MIGRATION
-    );
-    // With IF NOT EXISTS, Citus would mark an index that exists as invalid.
-    for index @ (name, _) in INDEXES {
-        let build = escape_literal(index_sql("CONCURRENTLY", index).trim_end());
-        let _ = writeln!(
-            sql,
-            "SELECT {build}\nWHERE to_regclass('{name}') IS NULL \\gexec"
-        );
-    }
     let (comment, role) = role.map_or(("-- ", "your_role".to_owned()), |role| {
         ("", escape_identifier(role))
     });
@@ -84,12 +54,14 @@ fn script_for_psql(first: &str, role: Option<&str>) -> String {
         [&TABLES[..], &[sql::SIDE_TABLES]].concat().join(", "),
         scripts::names("CREATE OR REPLACE FUNCTION ").join(", "),
     );
-    let _ = write!(
-        sql,
-        "\n{comment}GRANT SELECT, INSERT, UPDATE, DELETE ON {tables} TO {role};\n\
+    let (migration, index_steps) = (&*scripts::MIGRATION, indexes::steps_sql("CONCURRENTLY"));
+    format!(
+        "BEGIN;\nSELECT pg_advisory_xact_lock({LOCK_KEYS});\n{first}\n{migration}COMMIT;\n\n\
+         {index_steps}\\gexec\n\n\
+         {comment}GRANT SELECT, INSERT, UPDATE, DELETE ON {tables} TO {role};\n\
+         {comment}GRANT USAGE ON SEQUENCE neograph_checkpoints_save_seq TO {role};\n\
          {comment}GRANT EXECUTE ON FUNCTION {functions} TO {role};\n"
-    );
-    sql
+    )
 }
 
 /// Runs the migrations that are due, and says what the schema is then. With none due it only
@@ -142,78 +114,35 @@ fn reach(
     }
 }
 
-/// Drops the tables and creates them again, in one transaction. Distributed ones are emptied: Citus
-/// would wait for itself as it made their sequence again.
+/// Leaves the tables current and empty, as part of the caller's transaction if one is open.
+///
+/// They are emptied and not dropped, so that they keep their grants, policies, partitions and
+/// shards. The receipts stay, since other stores' retries rely on them.
 pub(crate) fn recreate(session: &mut Session) -> Result<()> {
+    if !session.in_transaction() {
+        return session.transaction(recreate);
+    }
+    apply(session, "", |schema| schema.is_current)?;
     // In the order in which a save takes them.
     let [checkpoints, blobs, writes] = TABLES;
-    let schema = Schema::inspect(session)?;
-    let remove = match schema.is_distributed && schema.is_current {
-        true => "TRUNCATE",
-        false => "DROP TABLE IF EXISTS",
-    };
-    let drop = format!(
-        "{remove} {blobs}, {checkpoints}, {writes};
+    let empty = format!(
+        "TRUNCATE {blobs}, {checkpoints}, {writes};
         DELETE FROM neograph_pg_claims; DELETE FROM neograph_checkpoint_managed_budget_effects;"
     );
-    session.transaction(|session| apply(session, &drop, |schema| schema.is_current))
+    run_ddl(session, &empty)
 }
 
 fn apply(session: &mut Session, first: &str, is_done: fn(&Schema) -> bool) -> Result<()> {
     session.script(&format!("SELECT pg_advisory_xact_lock({LOCK_KEYS})"))?;
     run_ddl(session, &[scripts::CITUS_SETTINGS, first].concat())?;
+    // Another process may have migrated while this one waited for the lock.
     if is_done(&Schema::inspect(session)?) {
         return Ok(());
     }
     run_ddl(session, &scripts::MIGRATION)?;
     // The size of a distributed table is not known here.
-    if Schema::inspect(session)?.is_distributed {
-        return Ok(());
+    match Schema::inspect(session)?.is_distributed {
+        true => Ok(()),
+        false => indexes::build_if_small(session),
     }
-    let sizes = TABLES.map(|table| format!("pg_relation_size('{table}')"));
-    let size: i64 = session
-        .query_one(&format!("SELECT {}", sizes.join(" + ")), &[])?
-        .get(0);
-    if size <= SMALL_BYTES {
-        let indexes = INDEXES.map(|index| index_sql("IF NOT EXISTS", index));
-        run_ddl(session, &indexes.concat())?;
-    }
-    Ok(())
-}
-
-/// Builds the missing indexes without blocking writers, unless another process is doing so.
-///
-/// A concurrent build cannot run in a transaction, and a session's lock is unsafe behind a pooler,
-/// so a transaction on a second connection, `guard`, holds the lock.
-pub(crate) fn build_indexes(session: &mut Session, guard: &mut Session) -> Result<()> {
-    guard.transaction(|guard| {
-        let lock = format!("SELECT pg_try_advisory_xact_lock({INDEXING_LOCK_KEYS})");
-        if !guard.query_one(&lock, &[])?.get::<_, bool>(0) {
-            return Ok(());
-        }
-        // This also ends the statement above, whose snapshot the build would wait for.
-        guard.script("SET LOCAL idle_in_transaction_session_timeout = 0")?;
-        // A setting made behind a pooler would stay on a backend that others use.
-        if session.direct_pid.is_some() {
-            session.script("SET statement_timeout = 0; SET lock_timeout = 0")?;
-        }
-        Schema::inspect(session)?
-            .missing_indexes()
-            .into_iter()
-            .try_for_each(|index| build_index(session, index))
-    })
-}
-
-fn build_index(session: &mut Session, index @ (name, _): (&str, &str)) -> Result<()> {
-    let mut build = || {
-        // An interrupted build leaves an invalid index under the name.
-        session.script(&format!("DROP INDEX CONCURRENTLY IF EXISTS {name}"))?;
-        session.script(&index_sql("CONCURRENTLY IF NOT EXISTS", index))
-    };
-    // The DDL of a NeoGraph store that starts meanwhile can deadlock with the build.
-    match build() {
-        Err(error) if error.sqlstate() == Some("40P01") => build(),
-        result => result,
-    }
-    .map_err(|error| error.context(format_args!("building the index {name}")))
 }

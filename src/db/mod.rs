@@ -13,6 +13,7 @@ pub(crate) mod checkpoints;
 pub(crate) mod claims;
 pub(crate) mod family;
 mod head_row;
+pub(crate) mod indexes;
 pub(crate) mod load;
 pub(crate) mod locks;
 pub(crate) mod migrate;

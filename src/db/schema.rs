@@ -53,39 +53,15 @@ const ADDED_COLUMNS: [&[(&str, &str)]; 3] = [
 const NO_CLAIMS: &str =
     "neograph_pg_claims (thread_id, holder, expires_at) AS (SELECT '', 0, now() WHERE false)";
 
-/// Each index's name and what it is on. The store is right without them, only slow.
-pub(crate) const INDEXES: [(&str, &str); 5] = [
-    (
-        "neograph_checkpoints_save_order",
-        "neograph_checkpoints (thread_id, save_seq DESC NULLS LAST, timestamp_ms DESC, step DESC)",
-    ),
-    (
-        "neograph_checkpoints_ngpg_id",
-        "neograph_checkpoints (checkpoint_id)",
-    ),
-    (
-        "neograph_checkpoints_ngpg_family",
-        "neograph_checkpoints ({family_key}) WHERE {has_family_key}",
-    ),
-    (
-        "neograph_checkpoint_writes_ngpg_family",
-        "neograph_checkpoint_writes ({family_key}) WHERE {has_family_key}",
-    ),
-    (
-        "neograph_checkpoint_writes_ngpg_order",
-        "neograph_checkpoint_writes (thread_id, parent_checkpoint_id, seq)",
-    ),
-];
-
-/// The functions, triggers and tables, most of which a dump of the three tables leaves out.
+/// The functions, tables and triggers that a migration makes. A user can drop any of them, and a
+/// dump of the tables alone leaves out the functions. A trigger is given as `name ON table`.
 static OBJECTS: LazyLock<Vec<&str>> = LazyLock::new(|| {
-    [
+    let commands = [
         "CREATE OR REPLACE FUNCTION ",
-        "CREATE TRIGGER ",
         "CREATE TABLE IF NOT EXISTS ",
-    ]
-    .map(scripts::names)
-    .concat()
+        "DROP TRIGGER IF EXISTS ",
+    ];
+    commands.map(scripts::names).concat()
 });
 
 /// The comment on the column `ngpg_shape`.
@@ -107,8 +83,11 @@ pub(crate) struct Schema {
     pub(crate) is_current: bool,
     /// Citus distributes some of the tables.
     pub(crate) is_distributed: bool,
+    /// The indexes that have yet to be built. The store is right without them, only slow.
+    pub(crate) missing_indexes: Vec<String>,
+    wanted_indexes: Vec<String>,
+    /// Each column of our tables, as `table.column`.
     paths: Vec<String>,
-    indexes: Vec<String>,
 }
 
 fn unusable(message: String) -> Error {
@@ -129,11 +108,8 @@ impl Schema {
     /// Looks at the catalogs, and refuses a database that this release cannot use. It tells the
     /// store whether the tables are distributed.
     pub(crate) fn inspect(session: &mut Session) -> Result<Self> {
-        let names = INDEXES.map(|(name, _)| name).to_vec();
-        let row = session.query_one(
-            include_str!("sql/inspect.sql"),
-            &[(&names, Type::TEXT_ARRAY), (&*OBJECTS, Type::TEXT_ARRAY)],
-        )?;
+        let sql = scripts::with_indexes(include_str!("sql/inspect.sql"));
+        let row = session.query_one(&sql, &[(&*OBJECTS, Type::TEXT_ARRAY)])?;
         if row.get::<_, i32>("server_version") < 120_000 {
             return Err(unusable("PostgreSQL 12 or later is needed".to_owned()));
         }
@@ -173,11 +149,13 @@ impl Schema {
             may_alter: row.get("may_alter"),
             is_current: false,
             paths: row.get("paths"),
-            indexes: row.get("indexes"),
+            missing_indexes: row.get("missing_indexes"),
+            wanted_indexes: row.get("wanted_indexes"),
         };
         // NeoGraph's own `drop_schema` takes the tables one at a time.
         let is_whole = schema.has_our_columns() && row.get("has_objects");
         let is_whole = is_whole
+            && !row.get::<_, bool>("has_disabled_trigger")
             && is_distributed == row.get::<_, bool>("made_for_citus")
             && !(is_distributed && local > 0);
         schema.is_current = match stamp.format.cmp(&FORMAT_VERSION) {
@@ -188,9 +166,15 @@ impl Schema {
         Ok(schema)
     }
 
-    pub(crate) fn missing_indexes(&self) -> Vec<(&'static str, &'static str)> {
-        let missing = |(name, _): &(&str, &str)| !self.indexes.iter().any(|have| have == name);
-        INDEXES.into_iter().filter(missing).collect()
+    /// What must follow `thread_id` for a comparison of it to go by bytes and use an index, in each
+    /// of the three tables. `None` while the indexes for that are missing.
+    #[allow(dead_code)]
+    pub(crate) fn prefix_collation(&self) -> Option<&'static str> {
+        let any_for_prefixes = |names: &[String]| names.iter().any(|it| it.ends_with("_prefix"));
+        if !any_for_prefixes(&self.wanted_indexes) {
+            return Some("");
+        }
+        (!any_for_prefixes(&self.missing_indexes)).then_some(" COLLATE \"C\"")
     }
 
     /// Refuses what cannot be read without a migration.

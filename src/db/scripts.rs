@@ -2,8 +2,15 @@
 //!
 //! All of it can run again, and runs whenever a database's stamp is older than this release's. So a
 //! fix to a function reaches existing databases by raising [`REVISION`], and a test refuses any
-//! change to the SQL without that. A function whose arguments or meaning change needs a new name,
-//! since programs of the earlier release go on calling the old one.
+//! change to the SQL without that.
+//!
+//! Programs of the earlier release run beside this one during a rollout, which gives two rules:
+//!
+//! - A function that changes gets a new name, ending in this revision: `_v3`. Those programs go on
+//!   calling the old one, and if they migrate they put its old body back.
+//! - No function is dropped and no trigger is renamed, since they would take that to mean that a
+//!   migration is due. They do migrate a fresh database, which lacks their superseded functions.
+//!   That lowers the stamp, so this release's next open puts its own triggers back.
 
 use std::sync::LazyLock;
 
@@ -13,7 +20,7 @@ use super::sql;
 pub const FORMAT_VERSION: u32 = 2;
 
 /// Counts the releases of the SQL within a format.
-pub(super) const REVISION: u32 = 2;
+pub(super) const REVISION: u32 = 3;
 
 /// What a transaction that changes the schema starts with.
 pub(super) const CITUS_SETTINGS: &str = include_str!("sql/schema/citus_settings.sql");
@@ -55,8 +62,13 @@ $$;
     scripts() + "\n" + &stamp
 });
 
-/// The objects that lines starting with `command` create.
+/// The objects that the migration's lines starting with `command` are about.
 pub(super) fn names(command: &str) -> Vec<&'static str> {
-    let name = |line: &'static str| line.strip_prefix(command)?.split(['(', ' ']).next();
-    MIGRATION.lines().filter_map(name).collect()
+    let name = |line: &'static str| line.strip_prefix(command)?.split(['(', ';']).next();
+    Vec::from_iter(MIGRATION.lines().filter_map(name).map(str::trim_end))
+}
+
+/// `template`, with the query that lists our indexes in place of `{indexes}`.
+pub(super) fn with_indexes(template: &str) -> String {
+    sql::fill(&template.replace("{indexes}", include_str!("sql/indexes.sql")))
 }

@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 use super::slot::{Slot, name_timeout};
 use super::{Pool, background};
 use crate::db::schema::Schema;
-use crate::db::{migrate, warm_up};
+use crate::db::{indexes, migrate, warm_up};
 use crate::{Access, Error, Result};
 
 /// The least time allowed for indexing a large database, which takes seconds for a million rows.
@@ -27,9 +27,9 @@ pub(super) fn slots(pool: &Pool) -> Result<Vec<Slot>> {
     })?;
     if pool.options.access == Access::ReadWrite
         && schema.may_alter
-        && !schema.missing_indexes().is_empty()
+        && !schema.missing_indexes.is_empty()
     {
-        // The store is right without the indexes, and the next open tries again.
+        // The store is right without the indexes, and `status` names those that are missing.
         let _ = match slots.first_mut() {
             Some(guard) => index(pool, &mut first, guard),
             None => open(pool).and_then(|mut guard| index(pool, &mut first, &mut guard)),
@@ -105,7 +105,7 @@ fn index(pool: &Pool, slot: &mut Slot, guard: &mut Slot) -> Result<()> {
     within(pool, guard, time, |guard, _| {
         within(pool, slot, time, |slot, _| {
             let session = slot.session(pool)?;
-            migrate::build_indexes(session, guard.session(pool)?)?;
+            indexes::build(session, guard.session(pool)?)?;
             match session.direct_pid {
                 Some(_) => session.script("RESET ALL"),
                 None => Ok(()),

@@ -48,9 +48,14 @@ fn facts(status: &Status) -> [(&'static str, String); 9] {
     let role = if status.standby { "standby" } else { "primary" };
     let format = match (status.format, status.missing_indexes.as_slice()) {
         (0, _) => format!("NeoGraph's own; `neograph-pg migrate` upgrades it to {FORMAT_VERSION}"),
+        (format, _) if status.migration_due => format!(
+            "{format}, but a function or trigger is missing, disabled or out of date; run \
+             `neograph-pg migrate`"
+        ),
         (format, []) => format.to_string(),
         (format, missing) => format!(
-            "{format}, without {}; `neograph-pg migrate` builds what is missing",
+            "{format}, without {}; `neograph-pg migrate` builds what is missing, on a connection \
+             with no pooler",
             missing.join(", ")
         ),
     };

@@ -1,6 +1,5 @@
 -- The state of the schema that new tables would go in. It reads only catalogs, so it waits for no
--- lock and works on a standby. $1 names the indexes to look for, and $2 the functions,
--- triggers and tables.
+-- lock and works on a standby. $1 names the functions, tables and triggers to look for.
 WITH here AS (
     SELECT
         c.oid,
@@ -10,7 +9,7 @@ WITH here AS (
     INNER JOIN pg_namespace AS n ON c.relnamespace = n.oid
     WHERE
         n.nspname = current_schema()
-        AND c.relname = any(($1 || $2)::name[])
+        AND c.relname = any($1::name[])
 ),
 
 attributes AS (
@@ -21,7 +20,19 @@ attributes AS (
     FROM here
     INNER JOIN pg_attribute AS a ON here.oid = a.attrelid
     WHERE a.attnum > 0 AND NOT a.attisdropped
-)
+),
+
+functions AS (
+    SELECT
+        p.oid,
+        p.proname,
+        p.prosrc
+    FROM pg_proc AS p
+    INNER JOIN pg_namespace AS n ON p.pronamespace = n.oid
+    WHERE n.nspname = current_schema() AND p.proname ^@ 'neograph_pg_'
+),
+
+indexes AS ({indexes})
 
 SELECT
     current_setting('server_encoding') AS encoding,
@@ -31,28 +42,26 @@ SELECT
         WHERE attributes.path = 'neograph_checkpoints.ngpg_shape'
     ) AS stamp,
     array(SELECT attributes.path FROM attributes) AS paths,
-    array(
+    array(SELECT indexes.name FROM indexes) AS wanted_indexes,
+    array(SELECT indexes.name FROM indexes WHERE NOT indexes.is_built) AS missing_indexes,
+    $1 <@ array(
+        SELECT functions.proname::text FROM functions
+        UNION ALL
         SELECT here.relname::text FROM here
-        INNER JOIN pg_index AS i ON here.oid = i.indexrelid
-        WHERE i.indisvalid
-    ) AS indexes,
-    $2::name[] <@ array(
-        SELECT p.proname FROM pg_proc AS p
-        INNER JOIN pg_namespace AS n ON p.pronamespace = n.oid
-        WHERE n.nspname = current_schema() AND p.proname = any($2::name[])
         UNION ALL
-        SELECT t.tgname FROM here
+        SELECT t.tgname || ' ON ' || here.relname FROM here
         INNER JOIN pg_trigger AS t ON here.oid = t.tgrelid
-        UNION ALL
-        SELECT here.relname FROM here
     ) AS has_objects,
+    -- Found by their functions, so that the triggers of partitions count too.
+    exists(
+        SELECT FROM functions
+        INNER JOIN pg_trigger AS t ON functions.oid = t.tgfoid
+        WHERE t.tgname ^@ 'neograph_pg_' AND t.tgenabled NOT IN ('O', 'A')
+    ) AS has_disabled_trigger,
     to_regclass('pg_catalog.pg_dist_partition') IS NOT NULL AS has_citus,
     exists(
-        SELECT FROM pg_proc AS p
-        INNER JOIN pg_namespace AS n ON p.pronamespace = n.oid
-        WHERE
-            n.nspname = current_schema() AND p.proname = 'neograph_pg_distributed_v2'
-            AND p.prosrc = 'SELECT true'
+        SELECT FROM functions
+        WHERE functions.proname = 'neograph_pg_distributed_v2' AND functions.prosrc = 'SELECT true'
     ) AS made_for_citus,
     current_setting('transaction_read_only') = 'off'
     AND (

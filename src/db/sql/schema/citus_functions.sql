@@ -55,7 +55,7 @@ BEGIN
         SELECT p.oid::regprocedure AS function, p.proname, p.proconfig, p.proargnames, p.prorettype
         FROM pg_proc AS p
         WHERE p.pronamespace = quote_ident(current_schema())::regnamespace
-            AND p.proname LIKE 'neograph\_pg\_%\_v2'
+            AND p.proname ~ '^neograph_pg_.*_v[23]$'
     LOOP
         -- Citus needs the values of parameters to plan all but the simplest statements.
         IF 'plan_cache_mode=force_generic_plan' = ANY (it.proconfig) THEN

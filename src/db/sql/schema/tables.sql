@@ -61,6 +61,16 @@ SET LOCAL lock_timeout = '3s';
 LOCK neograph_checkpoint_blobs, neograph_checkpoints, neograph_checkpoint_writes
 IN SHARE UPDATE EXCLUSIVE MODE;
 SET LOCAL lock_timeout = '100ms';
+-- Our own writers take these two first, and would hold them while they queued for the three.
+DO $$
+BEGIN
+    IF to_regclass('neograph_pg_receipts') IS NOT NULL
+        AND to_regclass('neograph_pg_claims') IS NOT NULL
+    THEN
+        LOCK neograph_pg_receipts, neograph_pg_claims;
+    END IF;
+END
+$$;
 LOCK neograph_checkpoint_blobs, neograph_checkpoints, neograph_checkpoint_writes;
 
 -- Columns without the ngpg_ prefix are NeoGraph 0.16's, with its meanings.
