@@ -13,6 +13,7 @@ from ._engine import ENGINE_VERSION
 from ._claim import Claim
 from ._errors import CheckpointError, ErrorKind
 from ._hooks import CallReport, Login
+from ._nodes import ModelCallError, register_nodes
 from ._records import (
     Diff,
     Fate,
@@ -35,10 +36,12 @@ __all__ = [
     "Fate",
     "HistoryEntry",
     "Login",
+    "ModelCallError",
     "PostgresCheckpointStore",
     "Removed",
     "RunState",
     "Stats",
     "ThreadInfo",
     "Transferred",
+    "register_nodes",
 ]
