@@ -26,7 +26,8 @@ pub struct PasswordSource(pub(crate) Arc<Supply>);
 
 impl PasswordSource {
     /// `supply` runs on threads of its own, perhaps several at once, within the deadline of the
-    /// call that needs the connection. The text of its error becomes part of that call's.
+    /// call that needs the connection. The text of its error becomes part of that call's. If it
+    /// hangs it is left behind, and the next connection calls it afresh.
     pub fn new(supply: impl Fn(&Login) -> Result<String, String> + Send + Sync + 'static) -> Self {
         Self(Arc::new(supply))
     }

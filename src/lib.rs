@@ -36,6 +36,7 @@ mod format;
 mod hints;
 mod hooks;
 mod json;
+mod libcrypto;
 mod lineage;
 mod options;
 mod pool;

@@ -1,9 +1,10 @@
 //! The end of a store, with calls in flight.
 
+use std::io;
 use std::sync::mpsc;
 use std::thread;
 
-use neograph_pg::ErrorKind;
+use neograph_pg::{ErrorKind, ExportOptions, Store};
 
 use super::stage::*;
 use crate::support::cluster::wait_until;
@@ -11,7 +12,7 @@ use crate::support::database::Database;
 use crate::support::process::{descriptors, isolated, status};
 use crate::support::proxy::Proxy;
 use crate::support::records::{latest, save_all};
-use crate::support::started::start;
+use crate::support::started::{Started, start};
 
 #[test]
 fn dropping_the_store_fails_running_and_waiting_calls_and_leaves_nothing_behind() {
@@ -98,4 +99,68 @@ fn a_store_opens_reconnects_cancels_and_drops_inside_a_tokio_runtime() {
         drop(store);
     });
     wait_for_sessions(&database, "true", 0);
+}
+
+/// A stream that says when it is first used, and then blocks until its test ends.
+struct Stalled {
+    used: mpsc::Sender<()>,
+    test_ended: mpsc::Receiver<()>,
+}
+
+impl Stalled {
+    fn block(&self) -> io::Result<usize> {
+        self.used.send(()).unwrap();
+        Err(io::Error::other(self.test_ended.recv().unwrap_err()))
+    }
+}
+
+impl io::Read for Stalled {
+    fn read(&mut self, _: &mut [u8]) -> io::Result<usize> {
+        self.block()
+    }
+}
+
+impl io::Write for Stalled {
+    fn write(&mut self, _: &[u8]) -> io::Result<usize> {
+        self.block()
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        Ok(())
+    }
+}
+
+fn cancelling_and_closing_each_end<T>(transfer: impl Fn(&Store, Stalled) -> Started<T>) {
+    let database = Database::new();
+    let store = open(&database.url(), 1);
+    save_all(&store, [step("t", 1)]);
+    let stall = || {
+        let ((used, is_used), (until_the_end, test_ended)) = (mpsc::channel(), mpsc::channel());
+        let call = transfer(&store, Stalled { used, test_ended });
+        is_used.recv().unwrap();
+        (call, until_the_end)
+    };
+
+    let (call, _stalled) = stall();
+    fails(call.cancel(), ErrorKind::Cancelled);
+    assert_eq!(latest(&store, "t"), Some(step("t", 1)));
+
+    let (call, _stalled) = stall();
+    store.close();
+    fails(call.result(), ErrorKind::Closed);
+    wait_for_sessions(&database, "true", 0);
+}
+
+#[test]
+fn cancelling_and_closing_each_end_an_import_from_a_stalled_stream() {
+    cancelling_and_closing_each_end(|store, source| start(store.import(source, |_, _| ())));
+}
+
+#[test]
+fn cancelling_and_closing_each_end_an_export_to_a_stalled_stream() {
+    let options = ExportOptions {
+        thread_ids: vec!["t".to_owned()],
+        ..ExportOptions::default()
+    };
+    cancelling_and_closing_each_end(|store, sink| start(store.export(options.clone(), sink)));
 }

@@ -1,5 +1,6 @@
 //! The password callback and the observer.
 
+use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
 use std::sync::{Arc, Mutex, mpsc};
 use std::time::{Duration, Instant};
 
@@ -80,6 +81,28 @@ fn a_password_callback_that_hangs_or_panics_fails_the_call_on_time() {
     let panic = PasswordSource::new(|_| panic!("in a callback"));
     let opened = Store::open(&database.url(), with_password(panic, 1));
     fails(opened, ErrorKind::Internal);
+}
+
+#[test]
+fn a_password_callback_that_hung_once_is_called_afresh() {
+    let database = Database::new();
+    let config: postgres::Config = database.url().parse().unwrap();
+    let password = String::from_utf8_lossy(config.get_password().unwrap_or_default()).into_owned();
+    let ((asked, is_asked), (_release, released)) = (mpsc::channel(), mpsc::channel::<()>());
+    let (released, calls) = (Mutex::new(released), AtomicUsize::new(0));
+    let source = PasswordSource::new(move |_| {
+        if calls.fetch_add(1, SeqCst) == 1 {
+            asked.send(()).unwrap();
+            released.lock().unwrap().recv().unwrap_err();
+        }
+        Ok(password.clone())
+    });
+    let store = Store::open(&database.url(), with_password(source, 1)).unwrap();
+    kill_backends(&mut database.client());
+    let stuck = start(store.load_latest("t"));
+    is_asked.recv().unwrap();
+    fails(stuck.cancel(), ErrorKind::Cancelled);
+    assert_eq!(start(store.load_latest("t")).result().unwrap(), None);
 }
 
 struct Seen {

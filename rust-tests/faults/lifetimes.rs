@@ -5,11 +5,13 @@ use std::sync::Mutex;
 use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 use std::thread;
 
-use neograph_pg::{ErrorKind, Store};
+use neograph_pg::{ErrorKind, Key, Options, Store};
 
 use super::stage::*;
+use crate::support::certificates::Identity;
+use crate::support::cluster::Cluster;
 use crate::support::database::Database;
-use crate::support::process::{Fork, Twin, isolated, orders};
+use crate::support::process::{Fork, Twin, isolated, orders, say};
 use crate::support::records::{chat, latest, list, save_all};
 use crate::support::started::start;
 
@@ -55,6 +57,55 @@ fn a_global_store_saves_and_closes_as_the_process_exits() {
     let database = Database::new();
     Twin::of_test(&[&database.url()]).finish();
     assert_eq!(list(&database.store(), "t"), [step("t", 2), step("t", 1)]);
+}
+
+/// Exits as a program does whose global store was made before libcurl started OpenSSL: OpenSSL
+/// shuts down first. The global's destructor says how a save and a load went, and closes the store.
+fn exit_with_openssl_going_first(url: &str, options: Options) -> ! {
+    static STORE: Mutex<Option<Store>> = Mutex::new(None);
+    extern "C" fn destroy() {
+        let store = STORE.lock().unwrap().take().unwrap();
+        let load = store.load_latest("t").wait().map(drop);
+        for result in [load, store.save(step("t", 2)).wait()] {
+            let error = result.unwrap_err();
+            assert!(error.to_string().contains("OpenSSL has shut down"));
+            say(format_args!("{:?}", error.kind()));
+        }
+    }
+    unsafe extern "C" {
+        fn OPENSSL_init_ssl(options: u64, settings: *const u8) -> i32;
+    }
+    // SAFETY: the first only registers a function, and the second takes null for its settings.
+    unsafe {
+        assert_eq!(nix::libc::atexit(destroy), 0);
+        assert_eq!(OPENSSL_init_ssl(0, std::ptr::null()), 1);
+    }
+    let store = Store::open(url, options).unwrap();
+    save_all(&store, [step("t", 1)]);
+    *STORE.lock().unwrap() = Some(store);
+    std::process::exit(0);
+}
+
+#[test]
+fn a_store_with_keys_fails_cleanly_once_openssl_has_shut_down() {
+    if let Some([url]) = orders() {
+        let keys = vec![Key::new(&[7; 32]).unwrap()];
+        exit_with_openssl_going_first(&url, Options { keys, ..sized(2) });
+    }
+    let database = Database::new();
+    let said = Twin::of_test(&[&database.url()]).finish();
+    assert_eq!(said, ["Closed", "Closed"]);
+}
+
+#[test]
+fn a_store_over_tls_fails_and_closes_cleanly_once_openssl_has_shut_down() {
+    if let Some([url]) = orders() {
+        exit_with_openssl_going_first(&url, sized(4));
+    }
+    let identity = Identity::authority("root").issue("localhost", &[]);
+    let server = identity.serve(Cluster::builder()).start();
+    let said = Twin::of_test(&[&(server.url() + "?sslmode=prefer")]).finish();
+    assert_eq!(said, ["Connection", "Connection"]);
 }
 
 #[test]

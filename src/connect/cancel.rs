@@ -7,9 +7,10 @@ use parking_lot::Mutex;
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::TcpStream;
 
-use super::dial::{Route, open_unix};
+use super::dial::open_unix;
 use super::hosts::Address;
 use super::leash::LeashTimer;
+use super::route::Route;
 use super::stream::Io;
 use super::{no_connection, tls};
 use crate::Result;

@@ -7,9 +7,9 @@ use parking_lot::Mutex;
 use postgres::SimpleQueryMessage;
 
 use super::cancel::cancel;
-use super::dial::Route;
 use super::leash::Leash;
 use super::no_connection;
+use super::route::Route;
 use super::settings::Target;
 use super::stream::StreamState;
 use crate::Result;
@@ -26,7 +26,7 @@ pub(crate) struct Connection {
     /// What its server was chosen for.
     pub(super) chosen_as: Target,
     pub(super) state: Arc<Mutex<StreamState>>,
-    pub(super) leash: Arc<Leash>,
+    pub(crate) leash: Arc<Leash>,
 }
 
 impl Connection {

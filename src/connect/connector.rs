@@ -7,13 +7,14 @@ use std::time::{Duration, Instant};
 use parking_lot::Mutex;
 
 use super::connection::Connection;
-use super::dial::{Encryption, Route, dial};
+use super::dial::dial;
 use super::environment::Environment;
 use super::errand::Errands;
 use super::greeting::Greeting;
 use super::hosts::{Address, Host};
 use super::leash::Leash;
 use super::no_connection;
+use super::route::{Encryption, Route};
 use super::settings::{Password, Settings, Target};
 use super::stream::StreamState;
 use super::tls_settings::Mode;
@@ -35,9 +36,9 @@ pub(crate) enum Preference {
 /// A resolved connection string.
 pub(crate) struct Connector {
     settings: Arc<Settings>,
-    lookups: PerProcess<Errands<Vec<Address>>>,
+    lookups: PerProcess<Errands>,
     password: Option<PasswordSource>,
-    password_requests: PerProcess<Errands<String>>,
+    password_requests: PerProcess<Errands>,
 }
 
 impl Connector {
@@ -138,7 +139,7 @@ impl Search<'_> {
             Ok(found.map(Address::Tcp).collect())
         };
         let lookups = &self.connector.lookups;
-        let found = lookups.run(name.clone(), self.leash, limit, look_up);
+        let found = lookups.run(|| self.has_time(limit), look_up);
         found.map_err(|error| error.context(format_args!("looking up {name}")))
     }
 
@@ -152,14 +153,16 @@ impl Search<'_> {
             port: host.port,
             user: settings.login.get_user().unwrap_or_default().to_owned(),
         };
-        // The leash stands for the connection, since each is to get a password of its own.
-        let key = format!("{:p} {}:{}", *self.leash, host.alias, host.port);
         let ask = move || supply(&login).map_err(no_connection);
         let requests = &self.connector.password_requests;
-        match requests.run(key, self.leash, limit, ask) {
+        match requests.run(|| self.has_time(limit), ask) {
             Ok(password) => Ok((Some(password.into_bytes()), None)),
             Err(error) => Err(error.context("the password callback failed")),
         }
+    }
+
+    fn has_time(&self, limit: Option<Instant>) -> Result<()> {
+        self.leash.slack(limit).map(drop).map_err(no_connection)
     }
 
     /// What to look for, and whether nothing else will do.

@@ -5,12 +5,12 @@
 //! plain connections too, and returns a stream on a leash.
 
 use std::error::Error as _;
+use std::io;
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr, TcpListener};
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::pin::Pin;
 use std::sync::Arc;
 use std::time::Duration;
-use std::{fmt, io};
 
 use parking_lot::Mutex;
 use postgres::Socket;
@@ -24,6 +24,7 @@ use tokio::net::UnixStream;
 use super::environment::account;
 use super::hosts::Address;
 use super::leash::{Leash, LeashTimer};
+use super::route::Route;
 use super::settings::Settings;
 use super::stream::{Io, Stream, StreamState};
 use super::{no_connection, tls};
@@ -33,23 +34,6 @@ use crate::{Error, ErrorKind, Result};
 /// the kernel would repeat its SYN anyway; later ones leave room for the slowest links.
 const FIRST_TRY: Duration = Duration::from_secs(1);
 const LATER_TRIES: Duration = Duration::from_secs(2);
-
-#[derive(Clone, Copy, PartialEq)]
-pub(super) enum Encryption {
-    Off,
-    IfOffered,
-    Required,
-}
-
-/// How to reach one server.
-#[derive(Clone)]
-pub(super) struct Route {
-    pub(super) settings: Arc<Settings>,
-    /// The name that the server's certificate has to bear.
-    pub(super) name: Option<String>,
-    pub(super) address: Address,
-    pub(super) encryption: Encryption,
-}
 
 /// Logs in, and leaves in `state` how far it got.
 pub(super) fn dial(
@@ -181,17 +165,6 @@ impl TlsConnect<Socket> for Hook {
             let (io, binding) = timer.bound(limit, opening).await.map_err(no_connection)??;
             Ok(Stream::new(io, binding, timer, state))
         })
-    }
-}
-
-impl fmt::Display for Route {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match &self.name {
-            Some(name) if name.parse::<IpAddr>().is_err() => {
-                write!(f, "{} ({})", name.escape_debug(), self.address)
-            }
-            _ => self.address.fmt(f),
-        }
     }
 }
 

@@ -1,87 +1,61 @@
-//! Work that cannot be interrupted, kept within a deadline: the resolver, and a password callback.
+//! Work that cannot be interrupted, such as the resolver, a password callback or a user's stream.
+//!
+//! It runs on a thread of its own, so that a call can stop waiting for it and leave it behind.
 
-use std::collections::HashMap;
-use std::sync::Arc;
-use std::thread;
-use std::time::{Duration, Instant};
+use std::sync::mpsc::{self, RecvTimeoutError};
+use std::thread::{self, JoinHandle};
+use std::time::Duration;
 
-use super::leash::Leash;
 use super::no_connection;
 use crate::Result;
 use crate::error::contain;
-use crate::sync::{Condvar, Mutex};
+use crate::sync::Mutex;
 
-/// How soon a caller who waits for an errand notices an abort.
+/// How often a caller who waits for an errand asks whether to go on waiting.
 const GLANCE: Duration = Duration::from_millis(10);
 
-/// Each runs on a thread. Callers with one key share an errand that is under way, so work that
-/// hangs holds at most one thread for each key.
+/// Work that always hangs must not use up the process's threads.
+const MOST_LEFT_BEHIND: usize = 256;
+
+/// Runs errands of one kind, and keeps the threads of those that were left behind.
 #[derive(Default)]
-pub(super) struct Errands<T>(Mutex<HashMap<String, Arc<Errand<T>>>>);
+pub(crate) struct Errands(Mutex<Vec<JoinHandle<()>>>);
 
-struct Errand<T> {
-    answer: Mutex<Option<Result<T>>>,
-    answered: Condvar,
-    thread: Mutex<Option<thread::JoinHandle<()>>>,
-}
-
-impl<T: Clone + Send + 'static> Errands<T> {
-    pub(super) fn run(
+impl Errands {
+    /// Runs `work`, and waits for it until `may_wait` fails.
+    pub(crate) fn run<T: Send + 'static>(
         &self,
-        key: String,
-        leash: &Leash,
-        limit: Option<Instant>,
+        may_wait: impl Fn() -> Result<()>,
         work: impl FnOnce() -> Result<T> + Send + 'static,
     ) -> Result<T> {
-        leash.slack(limit).map_err(no_connection)?;
-        let errand = self.start(key, work)?;
-        let mut answer = errand.answer.lock();
-        let result = loop {
-            if let Some(result) = answer.clone() {
-                break result;
-            }
-            leash.slack(limit).map_err(no_connection)?;
-            answer = errand.answered.wait(answer, Some(Instant::now() + GLANCE));
-        };
-        drop(answer);
-        self.forget_finished();
-        if let Some(thread) = errand.thread.lock().take() {
-            let _ = thread.join();
-        }
-        result
-    }
-
-    fn forget_finished(&self) {
-        let mut running = self.0.lock();
-        running.retain(|_, errand| errand.answer.lock().is_none());
-    }
-
-    fn start(
-        &self,
-        key: String,
-        work: impl FnOnce() -> Result<T> + Send + 'static,
-    ) -> Result<Arc<Errand<T>>> {
-        self.forget_finished();
-        let mut running = self.0.lock();
-        if let Some(errand) = running.get(&key) {
-            return Ok(errand.clone());
-        }
-        let errand = Arc::new(Errand {
-            answer: Mutex::default(),
-            answered: Condvar::default(),
-            thread: Mutex::default(),
-        });
-        let shared = errand.clone();
+        may_wait()?;
+        self.require_room()?;
+        let (sender, answer) = mpsc::channel();
         let thread = thread::Builder::new()
             .name("neograph-pg-aid".into())
-            .spawn(move || {
-                let result = contain(work);
-                *shared.answer.lock() = Some(result);
-                shared.answered.notify_all();
-            })
-            .map_err(no_connection)?;
-        *errand.thread.lock() = Some(thread);
-        running.insert(key, errand.clone());
-        Ok(errand)
+            .spawn(move || drop(sender.send(contain(work))))
+            .map_err(|error| no_connection(error).context("cannot start a thread"))?;
+        loop {
+            match answer.recv_timeout(GLANCE) {
+                Err(RecvTimeoutError::Timeout) => {}
+                answer => {
+                    let _ = thread.join();
+                    return answer.map_err(no_connection)?;
+                }
+            }
+            if let Err(reason) = may_wait() {
+                self.0.lock().push(thread);
+                return Err(reason);
+            }
+        }
+    }
+
+    fn require_room(&self) -> Result<()> {
+        let mut left_behind = self.0.lock();
+        left_behind.retain(|thread| !thread.is_finished());
+        match left_behind.len() {
+            ..MOST_LEFT_BEHIND => Ok(()),
+            count => Err(no_connection(format!("{count} earlier tries still hang"))),
+        }
     }
 }

@@ -14,6 +14,7 @@ mod leash;
 mod lines;
 mod passfile;
 mod probe;
+mod route;
 mod service;
 mod settings;
 mod stream;
@@ -23,6 +24,7 @@ mod tls_settings;
 
 pub(crate) use connection::{Connection, for_primary};
 pub(crate) use connector::{Connector, Preference};
+pub(crate) use errand::Errands;
 pub(crate) use leash::Leash;
 pub use probe::{ServerInfo, probe, probe_with_env};
 

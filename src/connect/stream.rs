@@ -12,6 +12,7 @@ use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
 
 use super::greeting::Greeting;
 use super::leash::LeashTimer;
+use crate::libcrypto;
 
 /// A TCP or Unix socket, with or without TLS.
 pub(super) trait Io: AsyncRead + AsyncWrite + Send + Unpin {}
@@ -40,6 +41,8 @@ pub(super) struct StreamState {
 /// go out with `MSG_NOSIGNAL`.
 pub(super) struct Stream {
     io: Box<dyn Io>,
+    is_tls: bool,
+    /// The data for channel binding.
     binding: Option<Vec<u8>>,
     timer: LeashTimer,
     state: Arc<Mutex<StreamState>>,
@@ -55,8 +58,10 @@ impl Stream {
         timer: LeashTimer,
         state: Arc<Mutex<StreamState>>,
     ) -> Self {
+        let is_tls = state.lock().tls.is_some();
         Self {
             io,
+            is_tls,
             binding,
             timer,
             state,
@@ -72,6 +77,9 @@ impl Stream {
     ) -> Poll<io::Result<T>> {
         if self.abandoned {
             return Poll::Ready(Err(io::ErrorKind::ConnectionAborted.into()));
+        }
+        if self.is_tls {
+            libcrypto::require_running().map_err(io::Error::other)?;
         }
         if let Poll::Ready(result) = operation(Pin::new(&mut *self.io), cx) {
             return Poll::Ready(result);
@@ -89,6 +97,18 @@ impl Stream {
         };
         self.abandoned = true;
         Poll::Ready(Err(reason))
+    }
+}
+
+impl Drop for Stream {
+    fn drop(&mut self) {
+        if self.is_tls && libcrypto::require_running().is_err() {
+            // Freeing the TLS session would crash. The process's exit closes the socket.
+            std::mem::forget(std::mem::replace(
+                &mut self.io,
+                Box::new(tokio::io::empty()),
+            ));
+        }
     }
 }
 

@@ -11,12 +11,12 @@ use parking_lot::Mutex;
 use tokio::io::{AsyncReadExt, AsyncWriteExt, BufReader};
 use tokio_openssl::SslStream;
 
-use super::dial::{Encryption, Route};
 use super::greeting::not_postgres;
+use super::route::{Encryption, Route};
 use super::stream::{Io, StreamState};
 use super::tls_settings::Mode;
 use super::{no_connection, tls_context};
-use crate::Result;
+use crate::{Result, libcrypto};
 
 const SSL_REQUEST: [u8; 8] = [0, 0, 0, 8, 4, 210, 22, 47];
 
@@ -44,6 +44,8 @@ pub(super) async fn negotiate(
             _ => return Err(no_connection(not_postgres())),
         }
     }
+    // Before TLS counts as begun, so that `sslmode=prefer` does not fall back to plain text.
+    libcrypto::require_running().map_err(no_connection)?;
     state.lock().tls_begun = true;
 
     let mut ssl = Ssl::new(&*tls_context::build(tls)?).map_err(no_connection)?;

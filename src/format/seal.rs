@@ -10,7 +10,7 @@ use openssl::error::ErrorStack;
 
 use super::compress::{self, SEALED};
 use super::digest::{Digest, Fields};
-use crate::{Error, ErrorKind, Result};
+use crate::{Error, ErrorKind, Result, libcrypto};
 
 const NONCE_BYTES: usize = 12;
 const TAG_BYTES: usize = 16;
@@ -146,6 +146,7 @@ pub(crate) fn stored_digest(sealer: Option<&Sealer>, digest: &Digest) -> Digest 
 impl Sealer {
     /// Encrypts `plain`, so that it opens only together with `binding`.
     pub(super) fn seal(&self, binding: &Fields, plain: &[u8]) -> Result<Vec<u8>> {
+        libcrypto::require_running()?;
         let mut nonce = [0; NONCE_BYTES];
         // From the system, because a forked process would repeat a generator's numbers.
         getrandom::fill(&mut nonce).expect("the system has randomness");
@@ -163,6 +164,7 @@ impl Sealer {
     }
 
     pub(super) fn open(&mut self, binding: &Fields, sealed: &[u8]) -> Result<Vec<u8>> {
+        libcrypto::require_running()?;
         let parts = || {
             let rest = sealed.strip_prefix(&[SEALED])?.strip_prefix(&self.id)?;
             let (nonce, rest) = rest.split_first_chunk::<NONCE_BYTES>()?;

@@ -6,6 +6,7 @@ use std::time::Duration;
 
 use serde::Serialize;
 
+use super::abortable::abortable;
 use super::lines::{FORMAT, Line, VERSION};
 use super::stored;
 use crate::admin::listing::{descendants, present};
@@ -51,16 +52,17 @@ impl Store {
     /// pending writes and budgets. It is an error if a thread that is named has no rows.
     ///
     /// `sink` gets whole lines, on any thread. It may block, which keeps a connection and the
-    /// snapshot; the store's timeout is for each wait on the server.
+    /// snapshot until the call is cancelled or the store closes; the store's timeout is for each
+    /// wait on the server.
     pub fn export(
         &self,
         options: ExportOptions,
         sink: impl Write + Send + 'static,
     ) -> Call<Exported> {
         let timeout = self.options().timeout;
-        let (mut sink, mut failure) = (sink, None);
+        let ((mut sink, watch), mut failure) = (abortable(sink), None);
         let body = options.check().map(|()| {
-            move |session: &mut Session| {
+            let mut attempt = move |session: &mut Session| {
                 failure.clone().map_or(Ok(()), Err)?;
                 let mut output = Output::new(&mut sink);
                 let written = tables::snapshot(session, |session| {
@@ -70,7 +72,8 @@ impl Store {
                 // Another try would have another snapshot.
                 failure = written.clone().err().filter(|_| output.has_begun);
                 written.and_then(|()| output.finish())
-            }
+            };
+            move |session: &mut Session| watch.during(session, &mut attempt)
         });
         Call::once(&self.pool, Effect::Reads, body).named("export", None)
     }

@@ -8,6 +8,7 @@ use std::time::Duration;
 
 use serde::Serialize;
 
+use super::abortable::abortable;
 use super::export::Exported;
 use super::input::{Input, Record};
 use super::lines::Line;
@@ -57,12 +58,14 @@ impl Store {
     /// so it is safe to run again.
     ///
     /// It stops at a bad line, which the error names. It goes on past a family that it refuses, and
-    /// then ends with [`ErrorKind::Conflict`]. `source` is read on any thread, and may block.
+    /// then ends with [`ErrorKind::Conflict`]. `source` is read on any thread, and may block
+    /// until the call is cancelled or the store closes.
     pub fn import(
         &self,
         source: impl Read + Send + 'static,
         mut report: impl FnMut(&str, Arrival) + Send + 'static,
     ) -> Call<Imported> {
+        let (source, watch) = abortable(source);
         let mut import = Import {
             input: Input::new(source),
             timeout: self.options().timeout,
@@ -72,7 +75,8 @@ impl Store {
             refused: None,
         };
         let so_far = Arc::clone(&import.imported);
-        let step = move |session: &mut Session| import.step(session, &mut report);
+        let step =
+            move |session: &mut Session| watch.during(session, |it| import.step(it, &mut report));
         let explain = move |error: Error| match so_far.lock().families {
             0 => error,
             count => error.context(format_args!("imported {count} of the families, which stay")),

@@ -3,6 +3,7 @@
 //! [`lines`] is the format. [`stored`] reads a database's records and [`input`] a file's; `export`
 //! writes out the one, and `import` has [`restore`] store the other.
 
+mod abortable;
 mod export;
 mod import;
 mod input;
