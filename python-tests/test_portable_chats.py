@@ -335,27 +335,38 @@ def test_a_node_without_a_provider_says_so():
 def test_the_docs_run_many_at_once(model, worker, docs):
     # The model answers none until it has been asked by all.
     worker, model.hold = worker(), threading.Barrier(8, timeout=PATIENCE).wait
-
-    async def main():
-        configs = [worker.config("hello", f"chat-{n}") for n in range(8)]
-        return await asyncio.gather(*(docs["run"](worker.engine, c) for c in configs))
-
-    assert [last_message(result) for result in asyncio.run(main())] == ["ok"] * 8
+    configs = [worker.config("hello", f"chat-{n}") for n in range(8)]
+    results = asyncio.run(docs["run_all"](worker.engine, configs))
+    assert [last_message(result) for result in results] == ["ok"] * 8
 
 
-def test_the_docs_cancel_a_run_with_its_task(model, worker, docs, answered):
+def test_cancelling_a_task_ends_its_call(model, worker, answered):
     worker, hold = worker(), model.hold
 
     async def main():
-        task = asyncio.create_task(docs["run"](worker.engine, worker.config("hello")))
         loop = asyncio.get_running_loop()
-        model.hold = lambda: (loop.call_soon_threadsafe(task.cancel), hold())
-        await task
+        model.hold = lambda: (loop.call_soon_threadsafe(lambda: run.cancel()), hold())
+        run = worker.engine.run_async(worker.config("hello"))
+        await asyncio.wait([run])
+        # Python nodes take turns, so this one starts only when the other has ended.
+        model.hold = lambda: None
+        return run.cancelled(), await worker.engine.run_async(worker.config("again"))
 
-    with pytest.raises(asyncio.CancelledError):
-        asyncio.run(main())
-    docs["threads"].shutdown()
+    cancelled, result = asyncio.run(main())
+    assert cancelled and len(channel(result, "messages")) == 2
     assert not answered.is_set()
+
+
+def test_an_attempt_that_runs_out_of_time_is_retried(model, answered):
+    worker = guarded(model, None)
+    worker.engine.set_node_attempt_timeout_ms("model", 100)
+    events = []
+    result = worker.engine.run_stream(
+        worker.config("hello"),
+        lambda event: events.append((event.type, event.node_name)),
+    )
+    assert result.failure_exited and not answered.is_set()
+    assert events.count((ng.GraphEvent.Type.NODE_START, "model")) == 3
 
 
 def test_the_docs_continue_a_chat_whose_archive_is_lost(
