@@ -12,6 +12,7 @@ mod hosts;
 mod keywords;
 mod leash;
 mod lines;
+mod options_kept;
 mod passfile;
 mod probe;
 mod route;

@@ -44,6 +44,7 @@ impl Session {
         shared: &Arc<Shared>,
     ) -> Result<Self> {
         let access = options.access;
+        connection.require_options_kept()?;
         // A pooler that shares backends cannot announce a real one at login.
         let serving: i32 = connection
             .client
