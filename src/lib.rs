@@ -48,7 +48,7 @@ mod types;
 pub use admin::{
     Arrival, Converted, Damage, DeleteOptions, Diff, Difference, ExpireOptions, ExportOptions,
     Exported, Fate, HistoryEntry, HistoryQuery, Imported, KeyUse, PruneOptions, Reason, Removed,
-    RunState, Status, ThreadInfo, ThreadQuery, Verified,
+    Status, ThreadQuery, Verified, VerifyOptions,
 };
 pub use budget::{BudgetChange, Decision, Journal};
 pub use claim::{Claim, ClaimOptions};
@@ -56,6 +56,7 @@ pub use connect::{ServerInfo, probe, probe_with_env};
 pub use db::checkpoints::Checkpoints;
 pub use db::migrate::{distribution_sql, migration_sql};
 pub use db::scripts::FORMAT_VERSION;
+pub use db::summary::{RunState, ThreadInfo};
 pub use error::{Error, ErrorKind, Result};
 pub use format::Key;
 pub use format::limits::{MAX_CALL_BYTES, MAX_KEY_BYTES, MAX_VALUE_BYTES};

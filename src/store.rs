@@ -8,7 +8,7 @@ use crate::db::family::Delete;
 use crate::db::load::{self, Pick};
 use crate::db::pending::{Put, Step};
 use crate::db::save::Save;
-use crate::db::{Session, migrate};
+use crate::db::{Scope, Session, Transaction, migrate};
 use crate::format::limits::check_name;
 use crate::pool::{Effect, Pool};
 use crate::{Call, Checkpoint, Checkpoints, Error, Options, PendingWrite, Result, Stats};
@@ -140,9 +140,12 @@ impl Store {
         self.read(Ok(count)).named("blob_count", None)
     }
 
-    /// Erases every thread by dropping the three tables, then creates them again.
+    /// Erases every thread, by emptying the tables.
     pub fn drop_schema(&self) -> Call<()> {
-        Call::once(&self.pool, Effect::Writes, Ok(migrate::recreate)).named("drop_schema", None)
+        let mut transaction = Transaction::default();
+        let body =
+            move |it: &mut Session| transaction.run(it, Scope::Everything, migrate::recreate);
+        Call::once(&self.pool, Effect::Writes, Ok(body)).named("drop_schema", None)
     }
 
     /// Has Citus distribute the tables by thread, and run each thread's calls on its worker. Other

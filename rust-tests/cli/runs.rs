@@ -93,8 +93,8 @@ fn a_dry_run_names_what_would_go_and_why_the_rest_stays() {
         "\
 THREAD     CHECKPOINTS TO GO  NOTES
 a/claimed                  -  stays: a worker has claimed it
-a/paused                   -  stays: its run is waiting at an interrupt
 a/idle                     3
+a/paused                   -  stays: its run is waiting at an interrupt
 Would delete 1 thread with 3 checkpoints, idle for more than 1 day.
 "
     );

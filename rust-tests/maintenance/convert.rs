@@ -121,12 +121,13 @@ fn the_originals_rows_convert_and_keep_their_order() {
 fn an_interrupted_conversion_is_finished_by_the_next() {
     let database = Database::new();
     let store = database.store();
-    let saved = save_all(&store, chat("t", 60, 9000));
-    for (to, compact_midway) in [(Storage::Compact, 1), (Storage::Compatible, 59)] {
+    let saved = save_all(&store, chat("t", 90, 9000));
+    // A transaction ends with the 86th state, with which they pass 32 MiB.
+    for (to, compact_midway) in [(Storage::Compact, 86), (Storage::Compatible, 4)] {
         cancel_after_one_batch(|progress| store.convert(to, progress));
         assert_eq!(compact_checkpoints(&store), compact_midway);
         assert_eq!(list(&store, "t"), saved);
-        assert_eq!(convert(&store, to), (59, 0));
+        assert_eq!(convert(&store, to), (4, 0));
         assert_eq!(list(&store, "t"), saved);
         assert_sound_and_tidy(&database, &store);
     }

@@ -226,6 +226,7 @@ fn a_subgraph_that_is_written_while_expire_runs_keeps_its_family() {
         assert_left(&store, &[&ids[..3]]);
         kept_at.push(batch);
     }
-    assert!(kept_at.len() >= 3, "{kept_at:?}");
+    // The family is found due in the first step, and erased in the second.
+    assert_eq!(kept_at, [0]);
     assert_eq!(expire(&store), removed(0, 0));
 }

@@ -84,8 +84,8 @@ fn a_removal_that_fails_midway_says_what_went() {
 fn a_value_that_jsonb_refuses_is_named_and_skipped() {
     let database = Database::new();
     let store = database.store_in(Storage::Compact);
-    // JSONB's numbers stop at 131,072 digits.
-    let values = [("a", "1"), ("b", "1e999999"), ("c", "3")];
+    // JSONB's numbers stop at 16,383 digits after the point.
+    let values = [("a", "1"), ("b", "1e-999999"), ("c", "3")];
     let saved = save_all(
         &store,
         values.map(|(id, value)| checkpoint("t", id, &[("x", 1, value)])),

@@ -121,9 +121,9 @@ fn an_interrupted_prune_is_finished_by_the_next() {
     cancel_after_one_batch(|progress| store.prune(keep(5), progress));
     assert_eq!(list(&store, "t0").len(), 2500);
 
-    // Now it stops when the checkpoints are gone and their values are not.
+    // Now it stops when the checkpoints are gone, and only one batch of their values.
     cancel_after_one_batch(|progress| store.prune(keep(2000), progress));
-    assert_eq!(store.blob_count().wait().unwrap(), 3500);
+    assert_eq!(store.blob_count().wait().unwrap(), 2500);
     assert_eq!(prune(&store, 2000), removed(0, 0));
     assert_sound_and_tidy(&database, &store);
 

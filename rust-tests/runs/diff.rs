@@ -100,10 +100,8 @@ fn spelling_is_no_change_and_values_keep_theirs() {
         patch("[9007199254740992]", "[9007199254740993, 1.50]"),
         r#"[{"op":"replace","path":"/0","value":9007199254740993},{"op":"add","path":"/1","value":1.50}]"#
     );
-    assert_eq!(
-        patch(r#"{"\ud800":1}"#, r#"{"\ud800":2}"#),
-        r#"[{"op":"replace","path":"","value":{"\ud800":2}}]"#
-    );
+    // No JSON has a name that is half of a surrogate pair.
+    assert!(neograph_pg::Json::parse(r#"{"\ud800":1}"#).is_err());
 }
 
 /// At this size, a search of each item against each would never end.

@@ -31,7 +31,7 @@ fn fill(store: &Store) {
         barrier_state: [("join".into(), ["a\n".into()].into())].into(),
         timestamp: i64::MIN,
         schema_version: u32::MAX,
-        ..checkpoint("odd \"\n", "é", &[("n", 1, "[ -0.0,\n1e400 ]")])
+        ..checkpoint("odd \"\n", "é", &[("n", 1, "[ -0.0,\n1e300 ]")])
     };
     let inner = subgraph("short", "inner");
     let others = [

@@ -9,20 +9,30 @@ use crate::db::Shared;
 use crate::db::batch::{Change, Write};
 use crate::db::pending::Step;
 use crate::pool::Effect;
-use crate::pool::job::Work;
+use crate::pool::caller::Usage;
+use crate::pool::job::{Task, Work};
+use crate::sync::Mutex;
 
 const TIMEOUT: Duration = Duration::from_secs(10);
 
 /// A write to a thread, or a task if `thread_id` is empty.
 fn push(queue: &mut Queue, thread_id: &str, now: Instant) -> u64 {
     let work = match thread_id {
-        "" => Work::Task(Effect::Reads, Box::new(|_| Ok(ControlFlow::Break(())))),
+        "" => Work::Task(Task::new(
+            Effect::Reads,
+            Box::new(|_| Ok(ControlFlow::Break(()))),
+        )),
         _ => Work::Write(Write::new(
             Change::Clear(Step::new(thread_id, "parent").unwrap()),
             &Shared::new(&Options::default()),
         )),
     };
-    let caller = Caller::new(Box::new(drop), None);
+    let caller = Arc::new(Caller {
+        operation: "test",
+        thread_id: None,
+        deliver: Mutex::new(Some(Box::new(drop))),
+        usage: Mutex::new(Usage::new(0)),
+    });
     queue.lines.push(Job::new(caller, work, now, now + TIMEOUT))
 }
 

@@ -1,18 +1,18 @@
 //! A thread's checkpoints without their values.
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 use postgres::Row;
-use postgres::types::Type;
 
-use super::bigint;
-use super::changes::{self, Loaded, Marks, changed};
+use super::scan::PAGE_BYTES;
 use crate::db::checkpoints::parse_column;
-use crate::db::{Param, Session, tables};
+use crate::db::{Session, history, load, tables};
+use crate::format::digest::{Digest, digest};
 use crate::format::limits::check_name;
+use crate::format::shape::Layout;
 use crate::format::{envelope, filing};
 use crate::pool::Effect;
-use crate::{Call, Error, ErrorKind, Json, Phase, Result, Storage, Store};
+use crate::{Call, Checkpoint, Error, ErrorKind, Json, Phase, Result, Storage, Store};
 
 /// A page of one thread's history.
 #[derive(Clone, Debug, serde::Deserialize)]
@@ -84,7 +84,14 @@ fn page(session: &mut Session, query: &HistoryQuery) -> Result<Vec<HistoryEntry>
     let (mut entries, mut before) = (Vec::new(), query.before.clone());
     // With keys the server is not shown the filter, so more rows may have to be read.
     loop {
-        let rows = rows(session, query, before.as_deref())?;
+        let filter = query.metadata.as_ref().filter(|_| !has_keys(session));
+        let rows = history::page(
+            session,
+            &query.thread_id,
+            before.as_deref(),
+            filter,
+            query.limit,
+        )?;
         let loaded = load_where_needed(session, &query.thread_id, &rows)?;
         for row in &rows {
             let id: &str = row.get("checkpoint_id");
@@ -104,36 +111,16 @@ fn has_keys(session: &Session) -> bool {
     !session.shared.keys.all.is_empty()
 }
 
-fn rows(session: &mut Session, query: &HistoryQuery, before: Option<&str>) -> Result<Vec<Row>> {
-    let thread: Param = (&query.thread_id, Type::TEXT);
-    let (mut below, mut timestamp, mut step, mut id) = (i64::MAX, 0_i64, 0_i64, None);
-    if let Some(before) = before {
-        let sql = "SELECT save_seq, timestamp_ms, step FROM neograph_checkpoints
-            WHERE thread_id = $1 AND checkpoint_id = $2";
-        let rows = tables::read(session, sql, &[thread.clone(), (&before, Type::TEXT)])?;
-        let row = rows.first().ok_or_else(|| {
-            let thread_id = &query.thread_id;
-            Error::invalid(format!(
-                "thread {thread_id:?} has no checkpoint {before:?} to go on from"
-            ))
-        })?;
-        match row.get(0) {
-            Some(number) => below = number,
-            None => (below, timestamp, step, id) = (i64::MIN, row.get(1), row.get(2), Some(before)),
-        }
-    }
-    let filter = query.metadata.as_ref().filter(|_| !has_keys(session));
-    let params: [Param; 8] = [
-        thread,
-        (&filter.map(Json::as_str), Type::TEXT),
-        (&bigint(query.limit), Type::INT8),
-        (&below, Type::INT8),
-        (&timestamp, Type::INT8),
-        (&step, Type::INT8),
-        (&id, Type::TEXT),
-        (&envelope::ENVELOPE, Type::TEXT),
-    ];
-    tables::read(session, include_str!("../db/sql/history.sql"), &params)
+/// By channel, something that differs whenever the channel does.
+type Marks<T> = BTreeMap<String, T>;
+
+/// The channels of `now` that `before` lacks or marks otherwise.
+fn changed<T: PartialEq>(now: &Marks<T>, before: Option<&Marks<T>>) -> Vec<String> {
+    let differs = |(name, mark): &(&String, &T)| before.and_then(|it| it.get(*name)) != Some(mark);
+    now.iter()
+        .filter(differs)
+        .map(|(name, _)| name.clone())
+        .collect()
 }
 
 /// The version maps of a checkpoint and its parent, if they tell what changed. A mirrored value
@@ -152,9 +139,30 @@ fn maps(row: &Row) -> Option<(Marks<i64>, Option<Marks<i64>>)> {
     Some((map(row.get("filed"))?, parent))
 }
 
-type AllLoaded = HashMap<String, Result<Loaded>>;
+/// What only loading a checkpoint shows.
+struct Contents {
+    metadata: Json,
+    /// Each channel's version and digest.
+    marks: Marks<(i64, Digest)>,
+}
 
-fn load_where_needed(session: &mut Session, thread_id: &str, rows: &[Row]) -> Result<AllLoaded> {
+impl Contents {
+    fn of(checkpoint: Checkpoint) -> Result<Self> {
+        let state = checkpoint.channel_values.as_str();
+        let slots = Layout::of(state)?.slots.into_iter();
+        let marks = slots.map(|it| (it.channel, (it.version, digest(state[it.span].as_bytes()))));
+        Ok(Self {
+            marks: marks.collect(),
+            metadata: checkpoint.metadata,
+        })
+    }
+}
+
+/// By the checkpoint's id.
+type AllContents = HashMap<String, Result<Contents>>;
+
+/// Loads the checkpoints whose rows do not tell what changed, and their parents, a page at a time.
+fn load_where_needed(session: &mut Session, thread_id: &str, rows: &[Row]) -> Result<AllContents> {
     let can_load = |row: &&Row| has_keys(session) || !row.get::<_, bool>("is_sealed");
     let needed = rows
         .iter()
@@ -162,16 +170,27 @@ fn load_where_needed(session: &mut Session, thread_id: &str, rows: &[Row]) -> Re
         .filter(|row| maps(row).is_none());
     let mut seen = BTreeSet::new();
     let ids =
-        needed.flat_map(|row| ["checkpoint_id", "parent_id"].map(|it| row.get::<_, String>(it)));
-    let ids = Vec::from_iter(ids.filter(|id| seen.insert(id.clone())));
-    changes::load(session, thread_id, &ids)
+        needed.flat_map(|row| ["checkpoint_id", "parent_id"].map(|it| row.get::<_, &str>(it)));
+    let mut ids = Vec::from_iter(ids.filter(|id| seen.insert(*id)));
+    let mut all = HashMap::new();
+    while !ids.is_empty() {
+        let wanted = [(thread_id, ids.clone())];
+        let (mut fetched, left_out) = load::fetch(session, &wanted, "true", PAGE_BYTES)?;
+        let page = &mut fetched[0];
+        while let Some((id, next)) = page.next_id().map(str::to_owned).zip(page.next()) {
+            all.insert(id, next.and_then(Contents::of));
+        }
+        let rest = ids.iter().position(|id| Some(*id) == left_out.as_deref());
+        ids.drain(..rest.unwrap_or(ids.len()));
+    }
+    Ok(all)
 }
 
 /// The entry, unless its metadata does not pass the `filter`.
 fn entry(
     session: &Session,
     row: &Row,
-    loaded: &AllLoaded,
+    loaded: &AllContents,
     filter: Option<&Json>,
 ) -> Result<Option<HistoryEntry>> {
     let (id, parent_id): (String, String) = (row.get("checkpoint_id"), row.get("parent_id"));

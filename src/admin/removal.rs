@@ -38,7 +38,7 @@ pub enum Reason {
     FamilyActive,
     /// Its family's root waits at an interrupt.
     Waiting,
-    /// It belongs to a Program, which may be waiting.
+    /// It belongs to a Program, whose own record may wait on it or name any of its checkpoints.
     Program,
     /// A store holds a claim on its family.
     Claimed,
@@ -46,10 +46,31 @@ pub enum Reason {
     NeededToResume,
 }
 
+impl Fate {
+    /// The fate of a thread that loses nothing.
+    pub(super) fn spared(thread_id: &str, reason: Option<Reason>) -> Self {
+        Self {
+            thread_id: thread_id.to_owned(),
+            removed: Removed::default(),
+            spared: reason,
+        }
+    }
+
+    /// The same thread, as one that loses so many checkpoints.
+    pub(super) fn losing(self, checkpoints: u64) -> Self {
+        let removed = Removed {
+            threads: 1,
+            checkpoints,
+        };
+        Self { removed, ..self }
+    }
+}
+
 /// A dry run, or the real thing.
 pub(super) trait Removal: Send + 'static {
-    /// Adds to `fates` only what is final, even if it then fails.
-    fn step(&mut self, session: &mut Session, fates: &mut Vec<Fate>) -> Result<ControlFlow<()>>;
+    /// Does a bounded piece of the work, and says what became of the threads in it. At the end it
+    /// returns nothing.
+    fn step(&mut self, session: &mut Session) -> Result<Option<Vec<Fate>>>;
 }
 
 /// A report that passes on only how many checkpoints each batch took.
@@ -68,32 +89,30 @@ impl Store {
         let so_far = Arc::clone(&tally);
         let step = removal.map(|mut removal| {
             move |session: &mut Session| {
-                let mut fates = Vec::new();
-                let flow = removal.step(session, &mut fates);
-                let mut removed = *tally.lock();
+                let Some(fates) = removal.step(session)? else {
+                    return Ok(ControlFlow::Break(*tally.lock()));
+                };
                 for fate in &fates {
-                    removed.threads += fate.removed.threads;
-                    removed.checkpoints += fate.removed.checkpoints;
+                    let mut tally = tally.lock();
+                    tally.threads += fate.removed.threads;
+                    tally.checkpoints += fate.removed.checkpoints;
                 }
-                *tally.lock() = removed;
                 report(fates);
-                Ok(flow?.map_break(|()| removed))
+                Ok(ControlFlow::Continue(()))
             }
         });
-        if dry_run {
-            return Call::steps(&self.pool, Effect::Reads, step);
-        }
-        Call::steps(&self.pool, Effect::Writes, step).explaining(move |error: Error| match *so_far
-            .lock()
-        {
-            Removed { threads: 0, .. } => error,
-            Removed {
-                threads,
-                checkpoints,
-            } => error.context(format_args!(
-                "stopped after deleting {checkpoints} checkpoints of {threads} threads, which \
-                     stay deleted"
+        let explain = move |error: Error| match *so_far.lock() {
+            removed if dry_run || removed.threads == 0 => error,
+            removed => error.context(format_args!(
+                "stopped after deleting {} checkpoints of {} threads, which stay deleted",
+                removed.checkpoints, removed.threads
             )),
-        })
+        };
+        let effect = if dry_run {
+            Effect::Reads
+        } else {
+            Effect::Writes
+        };
+        Call::steps(&self.pool, effect, step).explaining(explain)
     }
 }

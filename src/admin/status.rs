@@ -3,9 +3,9 @@
 use postgres::types::Type;
 use serde::Serialize;
 
-use super::count;
-use super::threads::{ThreadInfo, summaries};
 use crate::db::schema::{Schema, TABLES};
+use crate::db::summary::{ThreadInfo, summaries};
+use crate::db::tables::count;
 use crate::db::{Session, indexes, tables};
 use crate::pool::Effect;
 use crate::{Call, Result, Store};

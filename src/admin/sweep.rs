@@ -2,166 +2,199 @@
 //!
 //! A row that no checkpoint names may still be the base of one that is named, its heir. The heir is
 //! made whole first. Where that cannot be, for damage or want of a key, what it rests on stays.
+//! Deleting needs no room on the disk and making whole does, so all that can go goes before that.
 
-use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
-use std::ops::ControlFlow::{self, Break, Continue};
+use std::collections::HashMap;
 
-use postgres::types::Type;
-
-use crate::db::locks::locked;
-use crate::db::rebase::Rebase;
-use crate::db::{Param, Session, load, tables};
+use super::scan::{BATCH_ROWS, Threads};
+use crate::db::retention::{self, ValueLink};
+use crate::db::{Scope, Session, Transaction, rebase};
 use crate::format::filing;
 use crate::{Error, Result};
 
-/// Rows for each transaction: a thread's writers wait some tens of milliseconds.
-pub(super) const BATCH_ROWS: usize = 1000;
+/// A transaction ends once it has made values of this size whole.
+const REBASED_BYTES: usize = 32 << 20;
 
 const DISK_FULL: &str = "53100";
 
-/// One channel's rows, by their numbers.
-struct Channel {
-    thread_id: String,
-    name: String,
-    /// Nothing rests on these.
-    loose: Vec<i64>,
-    /// In order.
-    heirs: Vec<i64>,
-    /// Those, and the compact rows that rest on them.
-    rebased: HashSet<i64>,
+/// Takes threads a batch at a time, each batch in as many transactions as it needs. A transaction
+/// that deletes can start with some other work, whose outcome is a `T`.
+pub(super) struct Sweep<T> {
+    pub(super) threads: Threads,
+    batch: BatchState,
+    transaction: Transaction<(T, Option<BatchState>)>,
+    /// How many threads had heirs that there was no room for, and the last such error.
+    no_room: Option<(u64, Error)>,
 }
 
-impl Channel {
-    /// Takes a row of `unnamed.sql`.
-    fn new(thread_id: &str, row: &postgres::Row) -> Self {
-        let (numbers, bases): (Vec<i64>, Vec<Option<i64>>) = (row.get(1), row.get(2));
-        let links = numbers.into_iter().zip(bases);
-        let mut rows = Vec::from_iter(links.zip(row.get::<_, Vec<bool>>(3)));
-        rows.sort_unstable();
-        let unnamed = rows.iter().filter(|(_, is_named)| !is_named);
-        let mut unnamed: HashMap<_, _> = unnamed.map(|(link, _)| *link).collect();
-        let (mut heirs, mut rebased) = (Vec::new(), HashSet::new());
-        for &((number, base), is_named) in &rows {
-            if is_named && base.is_some_and(|base| unnamed.contains_key(&base)) {
-                heirs.push((number, base));
-                rebased.insert(number);
-            } else if !filing::is_mirrored(number) && base.is_some_and(|it| rebased.contains(&it)) {
-                rebased.insert(number);
-            }
-        }
-        for &(_, mut base) in &heirs {
-            while let Some(next) = base.and_then(|base| unnamed.remove(&base)) {
-                base = next;
-            }
-        }
+/// How far the sweep of one batch has got.
+#[derive(Clone, Copy, Default)]
+struct BatchState {
+    /// Every loose row has gone, so heirs are next.
+    is_rebasing: bool,
+    /// How many heirs could not be made whole. They stay the first that a survey finds.
+    stuck: usize,
+    /// Rows to delete at once. Each survey reads the whole thread, so a long one has more.
+    rows: usize,
+}
+
+impl<T: Default> Sweep<T> {
+    pub(super) fn new(threads: Threads) -> Self {
         Self {
-            thread_id: thread_id.to_owned(),
-            name: row.get(0),
-            loose: unnamed.into_keys().collect(),
-            heirs: heirs.into_iter().map(|(number, _)| number).collect(),
-            rebased,
+            threads,
+            batch: BatchState::default(),
+            transaction: Transaction::default(),
+            no_room: None,
         }
     }
-}
 
-fn survey(session: &mut Session, thread_ids: &[String]) -> Result<Vec<Channel>> {
-    let sql = include_str!("../db/sql/unnamed.sql");
-    let each = thread_ids
-        .iter()
-        .zip(tables::read_each(session, thread_ids, sql, &[])?);
-    let rows = each.flat_map(|(id, rows)| rows.into_iter().map(move |row| (id, row)));
-    Ok(rows.map(|(id, row)| Channel::new(id, &row)).collect())
-}
-
-/// Deletes up to `most` loose rows.
-fn delete_loose(session: &mut Session, channels: &[Channel], most: usize) -> Result<()> {
-    let keys = channels.iter().flat_map(|it| {
-        (it.loose.iter()).map(|&number| (it.thread_id.as_str(), it.name.as_str(), number))
-    });
-    let (threads, names, numbers): (Vec<_>, Vec<_>, Vec<_>) = keys.take(most).collect();
-    if threads.is_empty() {
-        return Ok(());
-    }
-    let keys: [(&str, Param); 3] = [
-        ("thread_id", (&threads, Type::TEXT_ARRAY)),
-        ("channel", (&names, Type::TEXT_ARRAY)),
-        ("version", (&numbers, Type::INT8_ARRAY)),
-    ];
-    tables::delete_by_key(session, "neograph_checkpoint_blobs", &keys)
-}
-
-/// Makes the heirs whole, and says whether there were any that could be.
-fn rebase(session: &mut Session, channels: &[Channel]) -> Result<bool> {
-    let channels = || channels.iter().filter(|it| !it.heirs.is_empty());
-    let mut wanted: BTreeMap<String, BTreeSet<_>> = BTreeMap::new();
-    for channel in channels() {
-        let keys = channel
-            .rebased
-            .iter()
-            .map(|&number| (&*channel.name, number));
-        (wanted.entry(channel.thread_id.clone()).or_default()).extend(keys);
-    }
-    let (values, mut any) = (load::values(session, &wanted)?, false);
-    for channel in channels() {
-        let rebase = Rebase::new(
-            &channel.thread_id,
-            &channel.name,
-            &values[&channel.thread_id],
-        );
-        for &heir in &channel.heirs {
-            any |= rebase.make_whole(session, heir)?;
-        }
-    }
-    Ok(any)
-}
-
-/// Sweeps short threads, in a transaction that holds their locks.
-pub(super) fn whole(session: &mut Session, thread_ids: &[String]) -> Result<()> {
-    let mut channels = survey(session, thread_ids)?;
-    if rebase(session, &channels)? {
-        channels = survey(session, thread_ids)?;
-    }
-    delete_loose(session, &channels, usize::MAX)
-}
-
-/// The sweep of a long thread. Deleting needs no free space, so it comes before rebasing too.
-#[derive(Default)]
-pub(super) struct Sweep {
-    rebased: bool,
-    /// Rows for each transaction. Each reads the whole thread, so a long one has larger batches.
-    batch: usize,
-    /// Why the heirs could not be made whole.
-    pub(super) no_room: Option<Error>,
-}
-
-impl Sweep {
+    /// Runs one transaction. `first` is the other work, which also says whether it is finished with
+    /// these threads.
     pub(super) fn step(
         &mut self,
         session: &mut Session,
-        thread_id: &str,
-    ) -> Result<ControlFlow<()>> {
-        let (thread_ids, mut rebasing) = ([thread_id.to_owned()], false);
-        let swept = locked(session, &thread_ids, true, |session| {
-            let channels = survey(session, &thread_ids)?;
-            let loose: usize = channels.iter().map(|channel| channel.loose.len()).sum();
-            let has_heirs = !self.rebased && channels.iter().any(|it| !it.heirs.is_empty());
-            if loose == 0 && has_heirs {
-                rebasing = true;
-                return rebase(session, &channels);
-            }
-            self.batch = self.batch.max(BATCH_ROWS).max(loose.div_ceil(4));
-            delete_loose(session, &channels, self.batch).map(|()| loose > self.batch || has_heirs)
-        });
-        match swept {
-            Ok(more) => {
-                self.rebased |= rebasing;
-                Ok(if more { Continue(()) } else { Break(()) })
-            }
-            Err(error) if rebasing && error.sqlstate() == Some(DISK_FULL) => {
-                self.no_room = Some(error);
-                Ok(Break(()))
-            }
-            Err(error) => Err(error),
+        first: impl Fn(&mut Session, &[String]) -> Result<(T, bool)>,
+    ) -> Result<T> {
+        let (ids, batch) = (self.threads.batch(session)?, self.batch);
+        if ids.is_empty() {
+            return Ok(T::default());
         }
+        let swept = self
+            .transaction
+            .run(session, Scope::Upkeep(&ids), |session| {
+                if batch.is_rebasing {
+                    return Ok((T::default(), Some(batch.rebase(session, &ids)?)));
+                }
+                match first(session, &ids)? {
+                    (outcome, false) => Ok((outcome, Some(batch))),
+                    (outcome, true) => Ok((outcome, batch.delete(session, &ids)?)),
+                }
+            });
+        let is_full = |error: &Error| error.sqlstate() == Some(DISK_FULL) && ids.len() == 1;
+        let (outcome, next) = match swept {
+            Ok(swept) => swept,
+            Err(error) if batch.is_rebasing && is_full(&error) => {
+                let earlier = self.no_room.take().map_or(0, |(threads, _)| threads);
+                self.no_room = Some((earlier + 1, error));
+                (T::default(), None)
+            }
+            Err(error) => {
+                self.threads.split(&ids, error)?;
+                (T::default(), Some(BatchState::default()))
+            }
+        };
+        if next.is_none() {
+            self.threads.advance(ids.len());
+        }
+        self.batch = next.unwrap_or_default();
+        Ok(outcome)
+    }
+
+    /// Fails if some threads could not be swept for want of room.
+    pub(super) fn finish(&self) -> Result<()> {
+        self.no_room.clone().map_or(Ok(()), |(threads, error)| {
+            Err(error.context(format_args!(
+                "{threads} threads still hold old values that kept ones are patches on; freeing \
+                 those needs room for one copy of the kept value, so VACUUM and prune again"
+            )))
+        })
+    }
+}
+
+impl BatchState {
+    /// Deletes loose rows, and returns the next state unless the batch is finished.
+    fn delete(mut self, session: &mut Session, ids: &[String]) -> Result<Option<Self>> {
+        let Survey { loose, heirs } = Survey::of(session, ids)?;
+        self.rows = self.rows.max(BATCH_ROWS).max(loose.len().div_ceil(4));
+        retention::delete_values(session, &loose[..loose.len().min(self.rows)])?;
+        self.is_rebasing = loose.len() <= self.rows;
+        Ok((!self.is_rebasing || heirs.len() > self.stuck).then_some(self))
+    }
+
+    /// Makes some heirs whole, one in memory at a time. That leaves their bases loose.
+    fn rebase(mut self, session: &mut Session, ids: &[String]) -> Result<Self> {
+        let mut bytes = 0;
+        for heir in Survey::of(session, ids)?.heirs.iter().skip(self.stuck) {
+            let (thread_id, channel, number) = &heir.row;
+            match rebase::make_whole(session, (thread_id, channel, *number), &heir.followers)? {
+                Some(size) => bytes += size,
+                None => self.stuck += 1,
+            }
+            if bytes >= REBASED_BYTES {
+                break;
+            }
+        }
+        self.is_rebasing = false;
+        Ok(self)
+    }
+}
+
+/// A value's row, by its thread, channel and number.
+type RowKey<'a> = (&'a str, String, i64);
+
+#[derive(Default)]
+struct Survey<'a> {
+    /// The rows that nothing names and nothing named rests on.
+    loose: Vec<RowKey<'a>>,
+    /// In an order that is the same each time, with lower numbers first.
+    heirs: Vec<Heir<'a>>,
+}
+
+struct Heir<'a> {
+    row: RowKey<'a>,
+    /// If it is compact, the rows that rest on it.
+    followers: Vec<i64>,
+}
+
+impl<'a> Survey<'a> {
+    fn of(session: &mut Session, thread_ids: &'a [String]) -> Result<Self> {
+        let (mut survey, mut channels) = (
+            Self::default(),
+            retention::unnamed_values(session, thread_ids)?,
+        );
+        channels.sort_by(|a, b| (a.0, &a.1).cmp(&(b.0, &b.1)));
+        for (thread_id, channel, links) in channels {
+            survey.add(|number| (thread_id, channel.clone(), number), &links);
+        }
+        Ok(survey)
+    }
+
+    fn add(&mut self, key: impl Fn(i64) -> RowKey<'a>, links: &[ValueLink]) {
+        let unnamed = links.iter().filter(|link| !link.is_named);
+        let mut unnamed: HashMap<_, _> = unnamed.map(|link| (link.number, link.base)).collect();
+        let mut patches: HashMap<_, Vec<_>> = HashMap::new();
+        for link in links
+            .iter()
+            .filter(|link| !filing::is_mirrored(link.number))
+        {
+            patches.entry(link.base).or_default().push(link.number);
+        }
+        let rests_on_unnamed =
+            |link: &ValueLink| link.base.is_some_and(|it| unnamed.contains_key(&it));
+        for heir in Vec::from_iter(
+            links
+                .iter()
+                .filter(|it| it.is_named && rests_on_unnamed(it)),
+        ) {
+            // What an heir rests on is not loose.
+            let mut base = heir.base;
+            while let Some(next) = base.and_then(|base| unnamed.remove(&base)) {
+                base = next;
+            }
+            let (mut followers, mut bases) = (Vec::new(), vec![heir.number]);
+            while let Some(base) = bases.pop() {
+                // A patch's number is above its base's, unless damage has made a cycle.
+                let next = patches
+                    .get(&Some(base))
+                    .into_iter()
+                    .flatten()
+                    .filter(|&&it| it > base);
+                followers.extend(next.clone());
+                bases.extend(next);
+            }
+            let row = key(heir.number);
+            self.heirs.push(Heir { row, followers });
+        }
+        self.loose.extend(unnamed.into_keys().map(key));
     }
 }

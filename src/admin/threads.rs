@@ -1,14 +1,20 @@
-//! Which threads there are, and how big and how active each is.
+//! A page of threads or of families, in any state or in one.
 
-use postgres::types::Type;
-use serde::Serialize;
+use std::collections::BTreeSet;
 
-use super::{bigint, count, listing};
-use crate::db::schema::TABLES;
+use crate::db::family::descendants;
+use crate::db::summary::summaries;
+use crate::db::threads::{self, IdRange};
 use crate::db::{Session, tables};
 use crate::format::limits::check_name;
 use crate::pool::Effect;
-use crate::{Call, Result, Store};
+use crate::{Call, Result, RunState, Store, ThreadInfo, lineage};
+
+/// Candidates beyond those wanted, so that a page seldom takes a second pass over the table.
+const SPARE_CANDIDATES: usize = 10_000;
+
+/// The fewest and the most threads that are summed up at once.
+const LOOKED_AT: (usize, usize) = (64, 2048);
 
 /// A page of threads.
 #[derive(Clone, Debug, serde::Deserialize)]
@@ -42,157 +48,109 @@ impl Default for ThreadQuery {
     }
 }
 
-/// How far a thread's run has got.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, serde::Deserialize)]
-#[serde(rename_all = "lowercase")]
-pub enum RunState {
-    /// It is paused at an interrupt.
-    Waiting,
-    /// It has nodes to run, and is not paused: it is under way, or it failed.
-    Unfinished,
-    /// It reached its end.
-    Finished,
-}
-
-impl RunState {
-    /// Every state.
-    pub const ALL: [Self; 3] = [Self::Waiting, Self::Unfinished, Self::Finished];
-
-    /// Its name.
-    pub fn as_str(self) -> &'static str {
-        match self {
-            Self::Waiting => "waiting",
-            Self::Unfinished => "unfinished",
-            Self::Finished => "finished",
-        }
-    }
-
-    /// The state called `name`.
-    pub fn from_name(name: &str) -> Option<Self> {
-        Self::ALL.into_iter().find(|state| state.as_str() == name)
-    }
-}
-
-/// One thread. In a list of families, the count, the size and the activity are the whole family's.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
-pub struct ThreadInfo {
-    /// Its id.
-    pub thread_id: String,
-    /// How many checkpoints it has.
-    pub checkpoints: u64,
-    /// About how much room its rows take, without indexes.
-    pub bytes: u64,
-    /// Unix milliseconds of its last save or pending write, by the server's clock. Rows from before
-    /// the migration count with their own timestamps.
-    pub last_activity: i64,
-    /// Whether it is waiting at an interrupt.
-    pub interrupted: bool,
-    /// Whether a store holds a claim on it.
-    pub claimed: bool,
-    /// How far its run has got.
-    pub state: RunState,
-    /// The node before, in or after which it waits.
-    pub waiting_at: Option<String>,
-    /// In a list of families, how many threads of subgraphs it has.
-    pub subgraphs: u64,
-}
-
 impl Store {
     /// One page of threads, in the database's order of their ids.
     pub fn threads(&self, query: ThreadQuery) -> Call<Vec<ThreadInfo>> {
         let mut ids = query.after.iter().chain(&query.family_of);
         let checked = check_name("prefix", &query.prefix)
             .and(ids.try_for_each(|id| check_name("thread id", id)));
-        let page = move |session: &mut Session| {
-            tables::snapshot(session, |session| listing::page(session, &query))
-        };
-        Call::once(&self.pool, Effect::Reads, checked.map(|()| page)).named("threads", None)
+        let body =
+            move |session: &mut Session| tables::snapshot(session, |session| page(session, &query));
+        Call::once(&self.pool, Effect::Reads, checked.map(|()| body)).named("threads", None)
     }
 }
 
-/// The ids of a page of threads that have a row in any table.
-pub(super) fn ids(session: &mut Session, query: &ThreadQuery) -> Result<Vec<String>> {
-    // Hops from each id to the next in the index, so a long thread costs no more than a short one.
-    let hops = TABLES.map(|table| {
-        // Citus cannot recurse across shards, so each gives its own first ids.
-        if session.shared.is_distributed() {
-            return format!(
-                "(SELECT thread_id FROM {table}
-                WHERE thread_id LIKE $1 AND ($2 IS NULL OR thread_id > $2)
-                GROUP BY 1 ORDER BY 1 LIMIT $3)"
-            );
+/// Call it in a snapshot.
+fn page(session: &mut Session, query: &ThreadQuery) -> Result<Vec<ThreadInfo>> {
+    let (mut page, mut ahead) = (Vec::new(), query.clone());
+    ahead.limit = match query.state {
+        Some(_) => query.limit.saturating_add(SPARE_CANDIDATES),
+        None => query.limit,
+    };
+    loop {
+        let mut ids = candidates(session, &ahead)?;
+        let is_last = ids.len() < ahead.limit || query.family_of.is_some();
+        ahead.after = ids.last().cloned();
+        ahead.limit = ahead.limit.saturating_mul(2).min(1 << 20);
+        if query.families {
+            ids = tops(session, ids, query.state)?;
         }
-        let first = |condition| {
-            format!(
-                "SELECT t.thread_id FROM {table} AS t
-                WHERE t.thread_id LIKE $1 AND {condition} ORDER BY 1 LIMIT 1"
-            )
-        };
-        let (start, hop) = (
-            first("($2 IS NULL OR t.thread_id > $2)"),
-            first("t.thread_id > hop.id"),
-        );
-        format!(
-            "(WITH RECURSIVE hop (id) AS (
-                ({start}) UNION ALL SELECT ({hop}) FROM hop WHERE id IS NOT NULL
-            ) SELECT id FROM hop WHERE id IS NOT NULL LIMIT $3)"
-        )
-    });
-    let sql = format!("{} ORDER BY 1 LIMIT $3", hops.join(" UNION "));
-    ids_from(session, &sql, query)
+        for ids in ids.chunks(query.limit.clamp(LOOKED_AT.0, LOOKED_AT.1)) {
+            if page.len() < query.limit {
+                page.extend(matching(session, ids, query)?);
+            }
+        }
+        if is_last || page.len() >= query.limit {
+            break;
+        }
+    }
+    page.truncate(query.limit);
+    if query.families {
+        add_subgraphs(session, &mut page)?;
+    }
+    Ok(page)
 }
 
-/// The ids that `sql` gives for the query's prefix as a pattern, its cursor and its limit.
-pub(super) fn ids_from(
+fn candidates(session: &mut Session, query: &ThreadQuery) -> Result<Vec<String>> {
+    if let Some(member) = &query.family_of {
+        let root = [lineage::root(member)];
+        let below = descendants(session, &root)?.remove(0);
+        let mut ids = [&root[..], &below].concat();
+        if let Some(after) = &query.after {
+            ids.retain(|id| *id != root[0] && (*after == root[0] || id > after));
+        }
+        ids.retain(|id| id.starts_with(&query.prefix));
+        return Ok(ids);
+    }
+    let range = IdRange {
+        prefix: &query.prefix,
+        after: query.after.as_deref(),
+        limit: query.limit,
+    };
+    match query.state {
+        Some(state) => threads::maybe_in_state(session, range, state),
+        None => threads::ids(session, range, "", false)
+            .map(|it| it.into_iter().map(|it| it.0).collect()),
+    }
+}
+
+/// Those of the threads that have no ancestor left.
+fn tops(
     session: &mut Session,
-    sql: &str,
-    query: &ThreadQuery,
+    mut ids: Vec<String>,
+    state: Option<RunState>,
 ) -> Result<Vec<String>> {
-    // Unlike `starts_with`, LIKE becomes a range of the index on every release, in the C collation.
-    let literal = query
-        .prefix
-        .replace('\\', r"\\")
-        .replace('%', r"\%")
-        .replace('_', r"\_");
-    let pattern = literal + "%";
-    let params = [
-        (&pattern as _, Type::TEXT),
-        (&query.after as _, Type::TEXT),
-        (&bigint(query.limit) as _, Type::INT8),
-    ];
-    Ok(tables::read(session, sql, &params)?
-        .iter()
-        .map(|row| row.get(0))
-        .collect())
+    ids.retain(|id| state != Some(RunState::Waiting) || !lineage::is_subgraph(id));
+    let above = BTreeSet::from_iter(ids.iter().flat_map(|id| lineage::ancestors(id)));
+    let present = threads::present(session, Vec::from_iter(above))?;
+    ids.retain(|id| !lineage::ancestors(id).any(|it| present.contains(&it)));
+    Ok(ids)
 }
 
-/// One summary for each id, whose count and size take in at most `rows` of each table. A thread
-/// with no rows has no bytes, and no activity since the epoch.
-pub(super) fn summaries(
-    session: &mut Session,
-    ids: &[String],
-    rows: Option<i64>,
-) -> Result<Vec<ThreadInfo>> {
-    let sql = include_str!("../db/sql/thread_summary.sql");
-    let each = tables::read_each(session, ids, sql, &[(&rows, Type::INT8)])?;
-    let summaries = ids.iter().zip(each).map(|(thread_id, rows)| {
-        let row = &rows[0];
-        let waiting_at: Option<String> = row.get("waiting_at");
-        ThreadInfo {
-            thread_id: thread_id.clone(),
-            checkpoints: count(row, "checkpoints"),
-            bytes: count(row, "bytes"),
-            last_activity: row.get("last_activity"),
-            interrupted: waiting_at.is_some(),
-            claimed: row.get("claimed"),
-            state: match (&waiting_at, row.get("is_last")) {
-                (Some(_), _) => RunState::Waiting,
-                (None, false) => RunState::Unfinished,
-                (None, true) => RunState::Finished,
-            },
-            waiting_at,
-            subgraphs: 0,
+fn matching(session: &mut Session, ids: &[String], query: &ThreadQuery) -> Result<Vec<ThreadInfo>> {
+    let mut found = summaries(session, ids, None)?;
+    for thread in &mut found {
+        // Only a root is ever resumed.
+        if query.families && thread.interrupted && lineage::is_subgraph(&thread.thread_id) {
+            thread.state = RunState::Unfinished;
+            (thread.interrupted, thread.waiting_at) = (false, None);
         }
-    });
-    Ok(summaries.collect())
+    }
+    found.retain(|it| it.bytes > 0 && query.state.is_none_or(|state| state == it.state));
+    Ok(found)
+}
+
+fn add_subgraphs(session: &mut Session, page: &mut [ThreadInfo]) -> Result<()> {
+    let tops = Vec::from_iter(page.iter().map(|top| top.thread_id.clone()));
+    let below = descendants(session, &tops)?;
+    let mut subgraphs = summaries(session, &below.concat(), None)?.into_iter();
+    for (top, below) in page.iter_mut().zip(below) {
+        for subgraph in subgraphs.by_ref().take(below.len()) {
+            top.subgraphs += 1;
+            top.checkpoints += subgraph.checkpoints;
+            top.bytes += subgraph.bytes;
+            top.last_activity = top.last_activity.max(subgraph.last_activity);
+        }
+    }
+    Ok(())
 }

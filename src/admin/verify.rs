@@ -1,17 +1,28 @@
 //! Finding what would not load, and paused runs that could not resume.
 
-use std::ops::ControlFlow::{self, Break, Continue};
+use std::collections::BTreeSet;
+use std::ops::ControlFlow::{Break, Continue};
 
 use serde::Serialize;
 
-use super::groups::{self, Groups};
-use super::pending::{self, Numbered};
-use super::walk::{Chore, Threads, Walk};
+use super::scan::{Page, Progress, Records, Scan, Threads};
 use crate::db::checkpoints::in_checkpoint;
-use crate::db::{Session, load, tables};
+use crate::db::{Session, family, retention, tables};
 use crate::format::seal::Keys;
 use crate::pool::Effect;
-use crate::{Call, Checkpoints, Error, ErrorKind, Result, Store, lineage};
+use crate::{Call, Error, ErrorKind, Result, Store};
+
+/// The server found a page or a compressed value damaged on disk.
+const DATA_CORRUPTED: &str = "XX001";
+
+/// What to verify.
+#[derive(Clone, Debug, Default)]
+pub struct VerifyOptions {
+    /// These threads, with their subgraphs.
+    pub thread_ids: Vec<String>,
+    /// If none is named, those whose ids start with this, with their subgraphs.
+    pub prefix: String,
+}
 
 /// A checkpoint, or a pending write after it, that is not as it should be.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
@@ -48,94 +59,39 @@ impl Store {
     /// checkpoints that it needs in order to resume.
     /// After each batch, `report` is told how many checkpoints were checked, and what is wrong.
     pub fn verify(&self, report: impl FnMut(u64, Vec<Damage>) + Send + 'static) -> Call<Verified> {
-        let verified = Verified::default();
-        let mut walk = Walk::new(Threads::families(""), Verify { report, verified });
-        let step = move |session: &mut Session| {
-            Ok(walk.step(session)?.map_break(|()| walk.chore.verified))
+        self.verify_threads(VerifyOptions::default(), report)
+    }
+
+    /// Like [`verify`](Self::verify), for some of the threads.
+    pub fn verify_threads(
+        &self,
+        options: VerifyOptions,
+        mut report: impl FnMut(u64, Vec<Damage>) + Send + 'static,
+    ) -> Call<Verified> {
+        let (mut named, mut verified) = (options.thread_ids, Verified::default());
+        let threads = match named.is_empty() {
+            true => Threads::with_prefix(&options.prefix),
+            // They are added by the first step, which can look up their subgraphs.
+            false => Threads::named(named.clone()).map(|_| Threads::default()),
         };
-        Call::steps(&self.pool, Effect::Reads, Ok(step)).named("verify", None)
-    }
-}
-
-struct Verify<F> {
-    report: F,
-    verified: Verified,
-}
-
-#[derive(Default)]
-struct Cursor {
-    groups: Groups,
-    after_write: Option<pending::After>,
-}
-
-impl<F: FnMut(u64, Vec<Damage>)> Verify<F> {
-    fn record(&mut self, findings: Findings) {
-        self.verified.checkpoints += findings.checked;
-        self.verified.damaged += findings.damage.len() as u64;
-        (self.report)(findings.checked, findings.damage);
-    }
-}
-
-impl<F: FnMut(u64, Vec<Damage>)> Chore for Verify<F> {
-    type Cursor = Cursor;
-
-    fn short(&mut self, session: &mut Session, thread_ids: &[String]) -> Result<()> {
-        let mut findings = Findings::new(session);
-        tables::snapshot(session, |session| {
-            for (id, loaded) in
-                thread_ids
-                    .iter()
-                    .zip(load::fetch(session, thread_ids, "true", &[])?)
-            {
-                findings.check(id, loaded.oldest_first())?;
+        let step = threads.map(|threads| {
+            let mut scan = Scan::new(threads, "true");
+            move |session: &mut Session| {
+                if !named.is_empty() {
+                    let below = tables::snapshot(session, |it| family::descendants(it, &named))?;
+                    let all = named.drain(..).chain(below.into_iter().flatten());
+                    scan.threads.add(BTreeSet::from_iter(all));
+                } else if scan.is_done() {
+                    return Ok(Break(verified));
+                }
+                let findings = Findings::of_next_page(session, &mut scan)?;
+                verified.checkpoints += findings.checked;
+                verified.damaged += findings.damage.len() as u64;
+                report(findings.checked, findings.damage);
+                Ok(Continue(()))
             }
-            findings.check_writes(pending::all(session, thread_ids)?)?;
-            findings.check_resumes(session, thread_ids)
-        })?;
-        self.record(findings);
-        Ok(())
-    }
-
-    fn long(
-        &mut self,
-        session: &mut Session,
-        thread_id: &str,
-        cursor: &mut Cursor,
-    ) -> Result<ControlFlow<()>> {
-        let (mut findings, mut flow) = (Findings::new(session), Continue(()));
-        let ids = cursor.groups.ahead(session, thread_id, "true")?;
-        if ids.is_empty() {
-            let after = cursor.after_write.as_ref();
-            let page = tables::snapshot(session, |it| pending::page(it, thread_id, after))?;
-            match page.last().map(Numbered::position) {
-                Some(end) => cursor.after_write = Some(findings.check_writes(page).map(|()| end)?),
-                None => {
-                    let thread_ids = [thread_id.to_owned()];
-                    tables::snapshot(session, |it| findings.check_resumes(it, &thread_ids))?;
-                    flow = Break(());
-                }
-            }
-        } else {
-            match (groups::load(session, thread_id, ids), ids) {
-                (Ok((loaded, covered)), _) => {
-                    findings.check(thread_id, loaded)?;
-                    cursor.groups.advance(covered);
-                }
-                // The server found a page or a compressed value damaged on disk.
-                (Err(error), _) if error.sqlstate() != Some("XX001") => return Err(error),
-                (Err(error), [id]) => {
-                    findings.checked += 1;
-                    findings.note(thread_id, id, Err(in_checkpoint(error, thread_id, id)))?;
-                    cursor.groups.advance(1);
-                }
-                (Err(_), _) => {
-                    let count = ids.len();
-                    cursor.groups.halve(count);
-                }
-            }
-        }
-        self.record(findings);
-        Ok(flow)
+        });
+        Call::steps(&self.pool, Effect::Reads, step).named("verify", None)
     }
 }
 
@@ -146,12 +102,60 @@ struct Findings {
 }
 
 impl Findings {
-    fn new(session: &Session) -> Self {
-        Self {
+    fn of_next_page(session: &mut Session, scan: &mut Scan) -> Result<Self> {
+        let page = scan.ahead(session)?;
+        let mut findings = Self {
             keys: session.shared.keys.clone(),
             checked: 0,
             damage: Vec::new(),
+        };
+        match tables::snapshot(session, |session| findings.check_page(session, &page)) {
+            Ok(progress) => drop(scan.advance(&progress)),
+            Err(error) if error.sqlstate() == Some(DATA_CORRUPTED) => {
+                (findings.checked, findings.damage) = (0, Vec::new());
+                if let Some((thread_id, id)) = scan.isolate(&page, &error)? {
+                    findings.checked = 1;
+                    findings.note(&thread_id, &id, Err(in_checkpoint(error, &thread_id, &id)))?;
+                }
+            }
+            Err(error) => return Err(error),
         }
+        Ok(findings)
+    }
+
+    fn check_page(&mut self, session: &mut Session, page: &Page) -> Result<Progress> {
+        let fetched = page.fetch(session, false)?;
+        let progress = fetched.iter().map(|(part, _)| part).collect();
+        let mut finished = Vec::new();
+        for (part, records) in fetched {
+            self.check_records(&part.thread_id, records)?;
+            finished.extend(part.is_last.then_some(part.thread_id));
+        }
+        self.check_threads(session, &finished).map(|()| progress)
+    }
+
+    fn check_records(&mut self, thread_id: &str, mut records: Records) -> Result<()> {
+        let checkpoints = &mut records.checkpoints;
+        while let Some(id) = checkpoints.next_id().map(str::to_owned) {
+            self.checked += 1;
+            self.note(thread_id, &id, checkpoints.check_next().unwrap_or(Ok(())))?;
+        }
+        records.writes.into_iter().try_for_each(|stored| {
+            let parent_id = stored.row.parent_id.clone();
+            let checked = stored.row.check(&self.keys);
+            self.note(thread_id, &parent_id, checked)
+        })
+    }
+
+    /// The checks that concern a thread as a whole.
+    fn check_threads(&mut self, session: &mut Session, thread_ids: &[String]) -> Result<()> {
+        for [thread_id, id, missing] in retention::stranded(session, thread_ids)? {
+            let error = Error::corrupt(format!(
+                "the paused run cannot resume, because the earlier checkpoint {missing:?} is gone"
+            ));
+            self.note(&thread_id, &id, Err(in_checkpoint(error, &thread_id, &id)))?;
+        }
+        Ok(())
     }
 
     /// Without any key, an encrypted row says nothing about the data, so the whole check fails.
@@ -162,37 +166,6 @@ impl Findings {
             }
             Err(error) => self.damage.push(Damage::new(thread_id, id, &error)),
             Ok(()) => {}
-        }
-        Ok(())
-    }
-
-    fn check(&mut self, thread_id: &str, mut loaded: Checkpoints) -> Result<()> {
-        while let Some((id, result)) = loaded.next_id().map(str::to_owned).zip(loaded.check_next())
-        {
-            self.checked += 1;
-            self.note(thread_id, &id, result)?;
-        }
-        Ok(())
-    }
-
-    fn check_writes(&mut self, writes: Vec<Numbered>) -> Result<()> {
-        writes.into_iter().try_for_each(|Numbered { row, .. }| {
-            let (thread_id, parent_id) = (row.thread_id.clone(), row.parent_id.clone());
-            let opened = row.open(&self.keys).map(drop);
-            self.note(&thread_id, &parent_id, opened)
-        })
-    }
-
-    fn check_resumes(&mut self, session: &mut Session, thread_ids: &[String]) -> Result<()> {
-        let each = tables::read_each(session, thread_ids, lineage::STRANDED, &[])?;
-        for (thread_id, rows) in thread_ids.iter().zip(each) {
-            for row in rows {
-                let (id, missing): (&str, &str) = (row.get(0), row.get(1));
-                let error = Error::corrupt(format!(
-                    "the paused run cannot resume, because the earlier checkpoint {missing:?} is gone"
-                ));
-                self.note(thread_id, id, Err(in_checkpoint(error, thread_id, id)))?;
-            }
         }
         Ok(())
     }

@@ -4,13 +4,13 @@ use std::sync::Arc;
 
 use super::calls::{self, Arguments, Function};
 use super::family::Delete;
-use super::locks::Locks;
+use super::locks::{self, Locks};
 use super::pending::{Put, Step};
 use super::receipts;
 use super::save::Save;
-use super::unanswered::{Attempt, Turn};
+use super::unanswered::{Attempt, Families, Turn};
 use super::{Session, Shared, claims};
-use crate::{Durability, Error, ErrorKind, Result, lineage};
+use crate::{Durability, Error, Result, lineage};
 
 pub(crate) enum Change {
     Save(Box<Save>),
@@ -55,7 +55,7 @@ impl Change {
             },
             Self::Put(_) => "neograph_pg_put_v2".into(),
             Self::Clear(_) => "neograph_pg_clear_v2".into(),
-            Self::Delete(_) => "neograph_pg_delete_v2".into(),
+            Self::Delete(_) => "neograph_pg_delete_v3".into(),
         }
     }
 }
@@ -63,7 +63,7 @@ impl Change {
 impl Write {
     pub(crate) fn new(change: Change, shared: &Shared) -> Self {
         let root = lineage::root(change.thread_id());
-        let claim = shared.claims.lock().get(&root).copied();
+        let claim = shared.claim_on(&root);
         Self {
             change,
             root,
@@ -102,15 +102,15 @@ impl Write {
         }
     }
 
-    fn call<'a>(&'a self, common: &Common<'a>, nth: i32) -> Arguments<'a> {
+    fn call<'a>(&'a self, common: &'a Common, nth: i32) -> Arguments<'a> {
         let is_upkeep = matches!(&self.change, Change::Save(save) if save.keeps_place);
-        let mut call = Arguments::of(self.change.function());
+        let (mut call, turn) = (Arguments::of(self.change.function()), common.turn.as_ref());
         call.with("thread", self.thread_id())
             .with("root", (!is_upkeep).then_some(self.root.as_str()))
             .with("claim", self.claim)
-            .with("ledger", common.ledger)
-            .with("receipt", common.turn.map(|turn| turn.receipt))
-            .with("turn", common.turn.map_or(0, |turn| turn.number))
+            .with("ledger", turn.map_or("", |turn| &turn.ledger))
+            .with("receipt", turn.map(|turn| turn.receipt))
+            .with("turn", turn.map_or(0, |turn| turn.number))
             .with("nth", nth)
             .with("durable", common.durable);
         match &self.change {
@@ -127,7 +127,7 @@ impl Write {
         let answer = answer.unwrap_or_default();
         let (word, detail) = answer.split_once(' ').unwrap_or((answer, ""));
         match (word, &mut self.change) {
-            ("claimed" | "lost", _) => return Applied::Refused(conflict(word, &self.root)),
+            ("claimed" | "lost", _) => return Applied::Refused(claims::conflict(word, &self.root)),
             ("stale", Change::Save(save)) => save.start_over(),
             ("subgraphs", Change::Delete(delete)) => delete.include(detail),
             (_, change) => {
@@ -143,16 +143,9 @@ impl Write {
     }
 }
 
-fn conflict(word: &str, root: &str) -> Error {
-    match word {
-        "claimed" => claims::taken(root),
-        _ => claims::lost(root),
-    }
-}
-
 /// What the writes of one statement have in common.
-struct Common<'a> {
-    ledger: &'a str,
+struct Common {
+    /// Missing inside a transaction, which has a turn of its own.
     turn: Option<Turn>,
     durable: bool,
 }
@@ -162,8 +155,8 @@ struct Common<'a> {
 pub(crate) fn apply(session: &mut Session, writes: &mut [&mut Write]) -> Result<Vec<Applied>> {
     let shared = Arc::clone(&session.shared);
     if !session.in_transaction() {
-        receipts::close(session, |root| {
-            writes.iter().any(|write| write.root == root)
+        receipts::settle(session, |families| {
+            writes.iter().any(|write| families.has(&write.root))
         })?;
     }
     let (mut applied, mut due) = (Vec::with_capacity(writes.len()), Vec::new());
@@ -180,7 +173,14 @@ pub(crate) fn apply(session: &mut Session, writes: &mut [&mut Write]) -> Result<
         applied.push(landed.map_or_else(Applied::Refused, |_| Applied::Done));
     }
     due.sort_by_key(|&index| writes[index].change.function());
-    for (&index, answer) in due.iter().zip(send(session, writes, &due)?) {
+    let answers = match writes {
+        // Of these writes only an erasure locks rows that users' SQL may hold. It always goes alone.
+        [write] if matches!(write.change, Change::Delete(_)) => {
+            locks::giving_way(|| send(session, writes, &due))?
+        }
+        _ => send(session, writes, &due)?,
+    };
+    for (&index, answer) in due.iter().zip(answers) {
         applied[index] = writes[index].settle(answer.as_deref(), &shared);
     }
     Ok(applied)
@@ -200,12 +200,7 @@ fn send(
     let alone = !session.in_transaction();
     let may_lag = alone && session.shared.durability == Durability::Checkpoints;
     let common = Common {
-        ledger: if session.shared.is_distributed() {
-            first.thread_id()
-        } else {
-            ""
-        },
-        turn: alone.then(|| receipts::next_turn(session)).transpose()?,
+        turn: (alone.then(|| receipts::next_turn(session, first.thread_id()))).transpose()?,
         durable: !(may_lag && sent().all(is_pending)),
     };
     session.note_bytes(
@@ -224,25 +219,23 @@ fn send(
             calls::many(session, &share, &calls)
         }
     };
-    // Only the server's own refusal proves that nothing was stored. A Citus coordinator that gives
-    // up on a statement cannot speak for the worker.
-    let gave_up = |error: &Error| error.sqlstate() == Some("57014");
-    if let (Err(error), Some(turn)) = (&answers, common.turn)
-        && (error.kind() != ErrorKind::Database
-            || session.shared.is_distributed() && gave_up(error))
-    {
-        let roots = sent().map(|write| write.root.clone()).collect();
-        let attempt = session.shared.unanswered.add(common.ledger, turn, roots);
-        session.turn = None;
+    if let (Err(error), Some(turn)) = (&answers, common.turn.clone()) {
+        let families = Families::Some(sent().map(|write| write.root.clone()).collect());
+        let attempt = receipts::doubt(session, error, turn, families);
         for (&index, nth) in due.iter().zip(1..) {
-            writes[index].doubt = Some((Arc::clone(&attempt), nth));
+            writes[index].doubt = attempt.clone().zip(Some(nth));
         }
     }
     answers
 }
 
 /// Applies writes of distinct threads in the transaction that is open, which holds their locks.
-pub(crate) fn apply_all(session: &mut Session, mut writes: Vec<Write>) -> Result<()> {
+pub(crate) fn apply_all(session: &mut Session, changes: Vec<Change>) -> Result<()> {
+    let mut writes = Vec::from_iter(
+        changes
+            .into_iter()
+            .map(|it| Write::new(it, &session.shared)),
+    );
     while !writes.is_empty() {
         let applied = apply(session, &mut Vec::from_iter(&mut writes))?;
         let mut again = Vec::new();
@@ -256,21 +249,4 @@ pub(crate) fn apply_all(session: &mut Session, mut writes: Vec<Write>) -> Result
         writes = again;
     }
     Ok(())
-}
-
-/// Fails with `Conflict` if a claim forbids this store to write to a thread whose lock it holds.
-pub(crate) fn check_claim(session: &mut Session, thread_id: &str) -> Result<()> {
-    let root = lineage::root(thread_id);
-    let claim = session.shared.claims.lock().get(&root).copied();
-    let mut call = Arguments::of("neograph_pg_enter_v2");
-    call.with("thread", thread_id)
-        .with("root", &root)
-        .with("claim", claim)
-        .with("ledger", "")
-        .with("receipt", None::<i64>)
-        .with("turn", 0)
-        .with("nth", 1)
-        .with("durable", true);
-    let refusal: Option<String> = calls::one(session, &call)?.get(0);
-    refusal.map_or(Ok(()), |word| Err(conflict(&word, &root)))
 }

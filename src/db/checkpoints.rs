@@ -1,6 +1,6 @@
 //! Checkpoints from their heads and value rows.
 
-use std::collections::{BTreeMap, VecDeque};
+use std::collections::{BTreeMap, BTreeSet, VecDeque};
 
 use super::head_row::HeadRow;
 pub(crate) use super::head_row::{in_checkpoint, parse_column};
@@ -11,6 +11,7 @@ use crate::format::head::Outline;
 use crate::format::hint::{Hint, Hints};
 use crate::format::seal::Keys;
 use crate::format::shape::Slot;
+use crate::json::tokens;
 use crate::{Checkpoint, Error, Json, Result, Storage};
 
 /// Checkpoints, last saved first, from one snapshot.
@@ -45,9 +46,13 @@ impl Checkpoints {
         }
     }
 
-    pub(crate) fn oldest_first(mut self) -> Self {
-        self.heads.make_contiguous().reverse();
-        self
+    /// Their thread, and the channel and number of each value row that they name.
+    pub(super) fn named(&self) -> (&str, BTreeSet<(&str, i64)>) {
+        let thread_id = self.heads.front().map_or("", |head| &head.thread_id);
+        (
+            thread_id,
+            self.heads.iter().flat_map(HeadRow::named).collect(),
+        )
     }
 
     /// The id of the checkpoint that comes next.
@@ -88,6 +93,15 @@ impl Checkpoints {
     /// the others.
     pub(crate) fn check_next(&mut self) -> Option<Result<()>> {
         self.advance(|values, mut outline, filed, _| {
+            let Checkpoint {
+                metadata,
+                channel_versions,
+                ..
+            } = &outline.checkpoint;
+            let texts = [metadata.as_str(), channel_versions.as_str(), &outline.shape];
+            texts
+                .iter()
+                .try_for_each(|it| tokens::check(it.as_bytes()))?;
             filed.iter().try_for_each(|(channel, &number)| {
                 let checked = values.check(channel, number, outline.sealer.as_mut());
                 checked.map_err(|error| in_channel(error, channel))

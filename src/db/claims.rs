@@ -7,6 +7,7 @@ use postgres::types::Type;
 
 use super::Session;
 use super::calls::{self, Arguments};
+use super::unanswered::Families;
 use crate::format::filing::random;
 use crate::{Error, ErrorKind, Result};
 
@@ -41,6 +42,29 @@ pub(crate) fn lost(root: &str) -> Error {
     let message =
         format!("the claim on thread {root:?} was lost: it lapsed, or the thread was erased");
     Error::new(ErrorKind::Conflict, message)
+}
+
+/// The error for the `word` with which a write function refuses a write to the family of `root`.
+pub(super) fn conflict(word: &str, root: &str) -> Error {
+    match word {
+        "claimed" => taken(root),
+        _ => lost(root),
+    }
+}
+
+/// Fails if the store has lost a claim on one of the families, whose locks it holds.
+pub(super) fn require_held(session: &mut Session, families: &Families) -> Result<()> {
+    let mut ours = session.shared.claims.lock().clone();
+    ours.retain(|root, _| families.has(root));
+    for (root, holder) in &ours {
+        let sql = "SELECT FROM neograph_pg_claims WHERE thread_id = $1 AND holder = $2";
+        let held = session.query(sql, &[(root, Type::TEXT), (holder, Type::INT8)])?;
+        // One that was released meanwhile was not lost.
+        if held.is_empty() && session.shared.claim_on(root) == Some(*holder) {
+            return Err(lost(root));
+        }
+    }
+    Ok(())
 }
 
 /// Takes a claim that is free, has lapsed, or is held by one of `ours`. Returns whether it did.

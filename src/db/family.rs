@@ -1,5 +1,8 @@
 //! Finding and erasing the threads of subgraphs.
 
+use std::collections::{BTreeSet, HashMap};
+
+use postgres::Row;
 use postgres::types::Type;
 
 use super::calls::Arguments;
@@ -50,45 +53,72 @@ impl Delete {
 }
 
 /// The descendants of each of some threads, in order of name.
-pub(crate) fn descendants(
-    session: &mut Session,
-    thread_ids: &[String],
-) -> Result<Vec<Vec<String>>> {
-    let mut each = vec![Vec::new(); thread_ids.len()];
-    let searches = thread_ids.iter().map(|id| lineage::search(id));
-    let (keys, tenants): (Vec<_>, Vec<_>) = searches.map(|it| (it.key, it.tenant)).unzip();
-    let rows = match (&keys[..], &tenants[..]) {
-        // Citus cannot run a search for each element of an array.
-        ([key], [tenant]) => {
-            let sql = "SELECT 1::bigint, member.thread_id
-                FROM (SELECT $1 AS key, $2 AS tenant) AS search, LATERAL ({subgraphs}) AS member";
-            tables::read(session, sql, &[(key, Type::TEXT), (tenant, Type::TEXT)])?
-        }
-        _ => {
-            let sql = "SELECT search.nth, member.thread_id
-                FROM unnest($1, $2) WITH ORDINALITY AS search (key, tenant, nth),
-                    LATERAL ({subgraphs}) AS member";
-            tables::read(
-                session,
-                sql,
-                &[(&keys, Type::TEXT_ARRAY), (&tenants, Type::TEXT_ARRAY)],
-            )?
-        }
+pub(crate) fn descendants(session: &mut Session, tops: &[String]) -> Result<Vec<Vec<String>>> {
+    let is_scattered = session.shared.is_distributed() && tops.len() > 1;
+    let rows = if tops.is_empty() {
+        Vec::new()
+    } else if is_scattered || tables::unmigrated(session)?.is_some() {
+        // A search for each thread would ask every shard, or have no index. One pass is quicker.
+        let sql = "SELECT thread_id FROM neograph_checkpoints WHERE {has_family_key}
+            UNION SELECT thread_id FROM neograph_checkpoint_writes WHERE {has_family_key}";
+        tables::read(session, sql, &[])?
+    } else {
+        search(session, tops)?
     };
-    for row in rows {
-        let (index, found) = (row.get::<_, i64>(0) as usize - 1, row.get::<_, String>(1));
-        if lineage::descends(&found, &thread_ids[index]) {
-            each[index].push(found);
+    let mut below: HashMap<_, _> = tops.iter().map(|top| (top.as_str(), Vec::new())).collect();
+    for id in BTreeSet::<&str>::from_iter(rows.iter().map(|row| row.get(0))) {
+        for ancestor in lineage::ancestors(id) {
+            if let Some(ids) = below.get_mut(ancestor.as_str()) {
+                ids.push(id.to_owned());
+            }
         }
     }
-    each.iter_mut().for_each(|ids| ids.sort());
-    Ok(each)
+    Ok(tops.iter().map(|top| below[top.as_str()].clone()).collect())
 }
 
-/// Erases threads whose roots' locks are held, and ends the claims on them.
+/// The ids that the index has for the families of some threads, and perhaps a few others.
+fn search(session: &mut Session, thread_ids: &[String]) -> Result<Vec<Row>> {
+    let searches = thread_ids.iter().map(|id| lineage::search(id));
+    let (keys, tenants): (Vec<_>, Vec<_>) = searches.map(|it| (it.key, it.tenant)).unzip();
+    let searches = match keys.len() {
+        // Citus cannot run a search for each element of an array.
+        1 => "(SELECT $1[1], $2[1])",
+        _ => "unnest($1, $2)",
+    };
+    let sql = format!(
+        "SELECT member.thread_id FROM {searches} AS search (key, tenant),
+            LATERAL ({{subgraphs}}) AS member"
+    );
+    let params = [&keys, &tenants].map(|array| (array as _, Type::TEXT_ARRAY));
+    tables::read(session, &sql, &params)
+}
+
+/// The subgraphs whose [keys](lineage::FAMILY_KEY) come next after `after`, as each one's key and
+/// id. It reads about `rows` of their rows, and gives all the threads of each key that it reaches.
+pub(crate) fn subgraphs_after(
+    session: &mut Session,
+    after: &str,
+    rows: usize,
+) -> Result<Vec<(String, String)>> {
+    let params = [
+        (&after as _, Type::TEXT),
+        (&tables::bigint(rows) as _, Type::INT8),
+    ];
+    let found = tables::read(session, include_str!("sql/subgraphs_after.sql"), &params)?;
+    Ok(found.iter().map(|row| (row.get(0), row.get(1))).collect())
+}
+
+/// Erases threads whose roots' locks are held, as `delete_thread` does.
 pub(crate) fn erase(session: &mut Session, thread_ids: &[String]) -> Result<()> {
-    let params = [(&thread_ids as _, Type::TEXT_ARRAY)];
-    session.query("SELECT neograph_pg_erase_v2($1)", &params)?;
+    let roots = BTreeSet::from_iter(thread_ids.iter().map(|id| lineage::root(id)));
+    let roots = Vec::from_iter(roots);
+    let ours = Vec::from_iter(roots.iter().filter_map(|it| session.shared.claim_on(it)));
+    let params = [
+        (&thread_ids as _, Type::TEXT_ARRAY),
+        (&roots as _, Type::TEXT_ARRAY),
+        (&ours as _, Type::INT8_ARRAY),
+    ];
+    session.query("SELECT neograph_pg_erase_v3($1, $2, $3)", &params)?;
     (thread_ids.iter()).for_each(|id| session.shared.hints.forget(id));
     Ok(())
 }

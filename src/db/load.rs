@@ -3,7 +3,7 @@
 //! The engine's loads take one round trip, through a function. [`fetch`] takes several, and works
 //! on any rows: those of unmigrated tables, format 1's, and damaged ones.
 
-use std::collections::{BTreeMap, BTreeSet, HashSet};
+use std::collections::{BTreeSet, HashMap};
 
 use postgres::types::Type;
 
@@ -12,6 +12,9 @@ use super::head_row::HeadRow;
 use super::values::Values;
 use super::{Param, Session, tables};
 use crate::{Checkpoint, Error, ErrorKind, Result};
+
+/// A value row as `neograph_pg_load_v2` gives it, after the column for a head.
+const VALUE_COLUMNS: &str = "NULL::text[], {value}";
 
 /// Which checkpoints to load.
 #[derive(Clone, Copy)]
@@ -131,101 +134,98 @@ fn from_heads(rows: &[postgres::Row], session: &Session) -> Checkpoints {
     loaded
 }
 
-/// For each of some threads, its checkpoints `c` that meet a `condition`, last saved first. The
-/// condition's parameters start at `$2`. Call it in a snapshot, or under the threads' locks.
+/// For each thread, the checkpoints `c` with these ids that still meet a `condition`, in that order.
+/// Call it in a snapshot, or under the threads' locks.
+///
+/// It stops where the values' rows would pass `bytes`, though not before the second checkpoint. The
+/// threads from there on are left out, and the id of the first checkpoint that is left out comes too.
 pub(crate) fn fetch(
     session: &mut Session,
-    thread_ids: &[String],
+    wanted: &[(&str, Vec<&str>)],
     condition: &str,
-    params: &[Param],
-) -> Result<Vec<Checkpoints>> {
+    bytes: usize,
+) -> Result<(Vec<Checkpoints>, Option<String>)> {
     let sql = format!(
-        "SELECT {{head}}, c.ngpg_digest, c.ngpg_sealed FROM neograph_checkpoints AS c
-        WHERE c.thread_id = asked.thread_id AND {condition} ORDER BY {{newest_first}}"
+        "SELECT {{head}}, c.ngpg_digest, c.ngpg_sealed
+        FROM jsonb_array_elements_text(asked.keys) AS wanted (id), LATERAL (
+            SELECT * FROM neograph_checkpoints AS c
+            WHERE c.thread_id = asked.thread_id AND c.checkpoint_id = wanted.id AND {condition}
+            OFFSET 0
+        ) AS c"
     );
-    let each = tables::read_each(session, thread_ids, &sql, params)?;
-    let mut loaded = Vec::from_iter(each.iter().map(|rows| from_heads(rows, session)));
-    add_values(session, &mut loaded).map(|()| loaded)
+    let asked = wanted.iter().map(|(thread_id, ids)| (*thread_id, ids));
+    let heads = tables::read_by_keys(session, asked, &sql, &[])?;
+    let mut loaded = Vec::from_iter(heads.into_iter().map(|rows| from_heads(&rows, session)));
+    let left_out = first_over(session, &loaded, bytes)?.map(|(thread, head)| {
+        loaded.truncate(thread + 1);
+        let first = loaded[thread].heads.drain(head..).next();
+        first.expect("it was counted").id
+    });
+    add_values(session, &mut loaded).map(|()| (loaded, left_out))
 }
 
-/// The checkpoints `ids` of a thread, in that order, for as long as their values fit in about
-/// `bytes`. Also returns how many of the ids that covers, which is at least one.
-pub(crate) fn fetch_some(
+/// The indexes of the thread and the head with which the rows that the heads need pass `bytes`.
+fn first_over(
     session: &mut Session,
-    thread_id: &str,
-    ids: &[String],
-    bytes: i64,
-) -> Result<(Checkpoints, usize)> {
-    let sql = "SELECT {head}, c.ngpg_digest, c.ngpg_sealed, wanted.nth
-        FROM unnest($2) WITH ORDINALITY AS wanted (id, nth), LATERAL (
-            SELECT * FROM neograph_checkpoints WHERE thread_id = $1 AND checkpoint_id = wanted.id
-            OFFSET 0
-        ) AS c ORDER BY wanted.nth";
-    let thread: Param = (&thread_id, Type::TEXT);
-    let rows = tables::read(session, sql, &[thread.clone(), (&ids, Type::TEXT_ARRAY)])?;
-    let mut loaded = [from_heads(&rows, session)];
-
-    let (mut seen, mut channels, mut numbers, mut owners) =
-        (HashSet::new(), vec![], vec![], vec![]);
-    for (owner, head) in loaded[0].heads.iter().enumerate() {
-        for (channel, number) in head.named().filter(|key| seen.insert(*key)) {
-            channels.push(channel);
-            numbers.push(number);
-            owners.push(owner as i64);
+    loaded: &[Checkpoints],
+    bytes: usize,
+) -> Result<Option<(usize, usize)>> {
+    // The length of text is known without reading it. JSONB may be compressed, so it counts many
+    // times over.
+    let columns = "b.channel, b.version, b.ngpg_base, 256 + coalesce(
+        octet_length(b.ngpg_patch), octet_length(b.ngpg_tail), octet_length(b.blob_text),
+        32 * pg_column_size(b.blob_data)::bigint
+    )";
+    let each = value_rows(session, loaded.iter().map(Checkpoints::named), columns)?;
+    let (mut sum, mut is_first) = (0, true);
+    for (thread, (checkpoints, rows)) in loaded.iter().zip(&each).enumerate() {
+        // A row is taken out of here once it has been counted.
+        let mut sizes: HashMap<(&str, i64), (Option<i64>, i64)> = (rows.iter())
+            .map(|row| ((row.get(0), row.get(1)), (row.get(2), row.get(3))))
+            .collect();
+        for (nth, head) in checkpoints.heads.iter().enumerate() {
+            for (channel, number) in head.named() {
+                let mut next = Some(number);
+                while let Some((base, size)) = next.and_then(|it| sizes.remove(&(channel, it))) {
+                    (next, sum) = (base, sum + size as usize);
+                }
+            }
+            if !std::mem::take(&mut is_first) && sum > bytes {
+                return Ok(Some((thread, nth)));
+            }
         }
     }
-    let params: [Param; 5] = [
-        thread,
-        (&channels, Type::TEXT_ARRAY),
-        (&numbers, Type::INT8_ARRAY),
-        (&owners, Type::INT8_ARRAY),
-        (&bytes, Type::INT8),
-    ];
-    let over = tables::read(session, include_str!("sql/first_over.sql"), &params)?;
-    let fitting = over
-        .first()
-        .map_or(rows.len(), |row| row.get::<_, i64>(0).max(1) as usize);
-    let covered = rows
-        .get(fitting)
-        .map_or(ids.len(), |row| row.get::<_, i64>(3) as usize - 1);
-    loaded[0].heads.truncate(fitting);
-    add_values(session, &mut loaded)?;
-    let [loaded] = loaded;
-    Ok((loaded, covered))
+    Ok(None)
 }
 
 /// Fetches the rows that the heads name. Each of `loaded` is of a thread of its own.
 fn add_values(session: &mut Session, loaded: &mut [Checkpoints]) -> Result<()> {
-    let wanted = loaded.iter().filter_map(|checkpoints| {
-        let keys = checkpoints.heads.iter().flat_map(HeadRow::named);
-        Some((checkpoints.heads.front()?.thread_id.clone(), keys.collect()))
-    });
-    let mut found = values(session, &wanted.collect())?;
-    for checkpoints in loaded {
-        let thread_id = checkpoints.heads.front().map(|head| &head.thread_id);
-        checkpoints.values = thread_id
-            .and_then(|id| found.remove(id))
-            .unwrap_or_default();
+    let each = value_rows(
+        session,
+        loaded.iter().map(Checkpoints::named),
+        VALUE_COLUMNS,
+    )?;
+    for (checkpoints, rows) in loaded.iter_mut().zip(each) {
+        checkpoints.values = Values::from_iter(rows);
     }
     Ok(())
 }
 
-/// For each thread, the rows with these channels and numbers, and all that they rest on.
-pub(crate) fn values(
+/// A thread's rows with these channels and numbers, and all that they rest on.
+pub(super) fn values(
     session: &mut Session,
-    wanted: &BTreeMap<String, BTreeSet<(&str, i64)>>,
-) -> Result<BTreeMap<String, Values>> {
-    if wanted.is_empty() {
-        return Ok(BTreeMap::new());
-    }
-    let thread_ids = Vec::from_iter(wanted.keys().cloned());
-    let keys = serde_json::to_string(wanted).expect("strings and numbers always serialize");
-    let sql = include_str!("sql/values.sql");
-    let each = tables::read_each(session, &thread_ids, sql, &[(&keys, Type::TEXT)])?;
-    let values = each.into_iter().map(|rows| {
-        let mut values = Values::default();
-        rows.into_iter().for_each(|row| values.add(row));
-        values
-    });
-    Ok(thread_ids.into_iter().zip(values).collect())
+    thread_id: &str,
+    keys: BTreeSet<(&str, i64)>,
+) -> Result<Values> {
+    let rows = value_rows(session, [(thread_id, keys)].into_iter(), VALUE_COLUMNS)?;
+    Ok(rows.into_iter().flatten().collect())
+}
+
+fn value_rows<'a>(
+    session: &mut Session,
+    wanted: impl Iterator<Item = (&'a str, BTreeSet<(&'a str, i64)>)>,
+    columns: &str,
+) -> Result<Vec<Vec<postgres::Row>>> {
+    let sql = include_str!("sql/values.sql").replace("{columns}", columns);
+    tables::read_by_keys(session, wanted, &sql, &[])
 }

@@ -1,13 +1,18 @@
-//! Threads' locks, and transactions that hold them.
+//! Threads' locks, and how upkeep gives way to users' own SQL.
 
 use std::collections::BTreeMap;
+use std::time::Duration;
 
 use postgres::types::Type;
 
-use super::{Session, receipts, tables};
-use crate::{Result, lineage};
+use super::Session;
+use crate::{Error, Result, lineage};
 
-/// The locks that some work needs: for each thread, whether it may be shared.
+/// How long a change that gave way stays away, so that the other client can take the lock.
+const PAUSE: Duration = Duration::from_millis(20);
+
+/// The locks that some work needs. The key says whether the thread is a subgraph, and names it; the
+/// value says whether its lock may be shared.
 ///
 /// Every writer takes roots before subgraphs, and each in order of name, so none waits in a circle.
 #[derive(Default)]
@@ -16,31 +21,31 @@ pub(crate) struct Locks(BTreeMap<(bool, String), bool>);
 impl Locks {
     /// For work on some threads, beside work on the rest of their families.
     pub(crate) fn on<'a>(thread_ids: impl IntoIterator<Item = &'a str>) -> Self {
-        let mut locks = Self::default();
+        let mut locks = BTreeMap::new();
         for thread_id in thread_ids {
             let root = lineage::root(thread_id);
-            locks
-                .0
-                .insert((root != thread_id, thread_id.to_owned()), false);
-            locks.0.entry((false, root)).or_insert(true);
+            locks.insert((root != thread_id, thread_id.to_owned()), false);
+            locks.entry((false, root)).or_insert(true);
         }
-        locks
+        Self(locks)
     }
 
     /// The threads in order, and whether each lock is shared.
     pub(super) fn in_order(&self) -> (Vec<&str>, Vec<bool>) {
-        let locks = self
-            .0
-            .iter()
-            .map(|((_, id), shared)| (id.as_str(), *shared));
-        locks.unzip()
+        let locks = self.0.iter();
+        locks.map(|((_, id), shared)| (&**id, *shared)).unzip()
     }
 
     /// Takes them, in the transaction that is open.
+    ///
+    /// The first lock is waited for, since nobody can be waiting for us yet. From then on any wait
+    /// for a lock, on a row too, soon fails: see [`giving_way`].
     pub(crate) fn take(&self, session: &mut Session) -> Result<()> {
         let (threads, shared) = self.in_order();
-        let sql = "SELECT neograph_pg_begin_v2(true), ARRAY(
-            SELECT neograph_pg_lock_v2(thread, shared) FROM unnest($1, $2) AS u (thread, shared))";
+        let sql = "SELECT neograph_pg_begin_v2(true),
+            ARRAY(SELECT neograph_pg_lock_v2($1[1], $2[1]) WHERE cardinality($1) > 0),
+            set_config('lock_timeout', '50ms', true),
+            ARRAY(SELECT neograph_pg_lock_v2(id, shared) FROM unnest($1, $2) AS u (id, shared))";
         let params = [
             (&threads as _, Type::TEXT_ARRAY),
             (&shared as _, Type::BOOL_ARRAY),
@@ -49,26 +54,21 @@ impl Locks {
     }
 }
 
-/// Runs `body` in a transaction that holds the threads' locks. Unless `patient`, it fails rather
-/// than wait long for a lock.
-pub(crate) fn locked<T>(
-    session: &mut Session,
-    thread_ids: &[String],
-    patient: bool,
-    body: impl FnOnce(&mut Session) -> Result<T>,
-) -> Result<T> {
-    let locks = Locks::on(thread_ids.iter().map(String::as_str));
-    receipts::close(session, |root| {
-        locks.0.contains_key(&(false, root.to_owned()))
-    })?;
-    session.transaction(|session| {
-        let impatience = if patient {
-            ""
-        } else {
-            "; SET LOCAL lock_timeout = '50ms'"
-        };
-        session.script(&[tables::USE_INDEXES, impatience].concat())?;
-        locks.take(session)?;
-        body(session)
-    })
+/// Whether a statement stopped waiting for a lock.
+pub(crate) fn gave_way(error: &Error) -> bool {
+    error.sqlstate() == Some("55P03")
+}
+
+/// Repeats `attempt` for as long as it gives way, which the call's deadline bounds.
+///
+/// A user's `UPDATE` locks rows first and, in our trigger, their threads after. We lock the other
+/// way round, so the two can wait for each other. The server would then fail one of them after a
+/// second. So we let go well before that, and come back.
+pub(super) fn giving_way<T>(mut attempt: impl FnMut() -> Result<T>) -> Result<T> {
+    loop {
+        match attempt() {
+            Err(error) if gave_way(&error) => std::thread::sleep(PAUSE),
+            result => return result,
+        }
+    }
 }

@@ -8,18 +8,22 @@
 //! - One connection: [`Session`], its [`warm_up`], and the [`Shared`] state of its store.
 
 pub(crate) mod batch;
+pub(crate) mod budgets;
 mod calls;
 pub(crate) mod checkpoints;
 pub(crate) mod claims;
 pub(crate) mod family;
 mod head_row;
+pub(crate) mod history;
 pub(crate) mod indexes;
 pub(crate) mod load;
 pub(crate) mod locks;
 pub(crate) mod migrate;
 pub(crate) mod pending;
 pub(crate) mod rebase;
-mod receipts;
+pub(crate) mod receipts;
+pub(crate) mod records;
+pub(crate) mod retention;
 pub(crate) mod save;
 pub(crate) mod schema;
 pub(crate) mod scripts;
@@ -27,7 +31,10 @@ mod session;
 mod shared;
 mod soundness;
 pub(crate) mod sql;
+pub(crate) mod summary;
 pub(crate) mod tables;
+pub(crate) mod threads;
+mod transaction;
 mod unanswered;
 mod value_row;
 mod values;
@@ -35,3 +42,4 @@ pub(crate) mod warm_up;
 
 pub(crate) use session::{Param, Session};
 pub(crate) use shared::Shared;
+pub(crate) use transaction::{Scope, Transaction};

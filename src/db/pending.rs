@@ -3,14 +3,15 @@
 use postgres::types::Type;
 
 use super::calls::Arguments;
-use super::{Session, Shared, tables};
+use super::records::{self, RecordKey};
+use super::{Param, Session, Shared, tables};
 use crate::format::{limits, pending};
 use crate::{Json, PendingWrite, Result};
 
 /// The step that pending writes belong to.
 pub(crate) struct Step {
-    pub(super) thread_id: String,
-    pub(super) parent_id: String,
+    pub(crate) thread_id: String,
+    pub(crate) parent_id: String,
 }
 
 impl Step {
@@ -41,7 +42,7 @@ impl Step {
 }
 
 /// A row that starts with the columns of [`PENDING`](super::sql::PENDING).
-pub(crate) fn stored(thread_id: &str, row: &postgres::Row) -> pending::Row {
+fn stored(thread_id: &str, row: &postgres::Row) -> pending::Row {
     pending::Row {
         thread_id: thread_id.to_owned(),
         parent_id: row.get(0),
@@ -58,6 +59,75 @@ pub(crate) fn stored(thread_id: &str, row: &postgres::Row) -> pending::Row {
         digest: row.get(9),
         sealed: row.get(10),
     }
+}
+
+/// A pending write's row, with what only upkeep needs of it.
+pub(crate) struct StoredWrite {
+    pub(crate) row: pending::Row,
+    /// Its position among its step's.
+    pub(crate) seq: i64,
+    pub(crate) saved_at: Option<i64>,
+}
+
+/// For each thread, the pending writes among these records. With `lock`, that waits for users'
+/// edits of them and holds off new ones.
+pub(crate) fn fetch(
+    session: &mut Session,
+    wanted: &[(&str, &[RecordKey])],
+    lock: bool,
+) -> Result<Vec<Vec<StoredWrite>>> {
+    let lookup = "SELECT {pending}, w.seq::bigint FROM neograph_checkpoint_writes AS w
+        WHERE w.thread_id = asked.thread_id AND w.parent_checkpoint_id = wanted.key ->> 0
+            AND w.task_id = wanted.key ->> 1 AND w.seq = (wanted.key ->> 2)::integer
+        OFFSET 0";
+    let lookup = [lookup, if lock { " FOR UPDATE" } else { "" }].concat();
+    let each = records::rows(session, wanted, RecordKey::of_write, &lookup)?;
+    let each = wanted.iter().zip(each).map(|((thread_id, _), rows)| {
+        let writes = rows.iter().map(|(key, row)| StoredWrite {
+            row: stored(thread_id, row),
+            seq: row.get("seq"),
+            saved_at: key.saved_at,
+        });
+        writes.collect()
+    });
+    Ok(each.collect())
+}
+
+/// Puts `row` in the place of the one that it was made from.
+pub(crate) fn rewrite(session: &mut Session, row: &pending::Row, seq: i64) -> Result<()> {
+    let sql = "UPDATE neograph_checkpoint_writes SET
+            ngpg_writes = $5, writes_json = neograph_pg_mirror_v2($5),
+            ngpg_command = $6, command_json = neograph_pg_mirror_v2($6),
+            ngpg_sends = $7, sends_json = neograph_pg_mirror_v2($7),
+            ngpg_digest = $8, ngpg_sealed = $9
+        WHERE thread_id = $1 AND parent_checkpoint_id = $2 AND task_id = $3 AND seq = $4";
+    let params: [Param; 9] = [
+        (&row.thread_id, Type::TEXT),
+        (&row.parent_id, Type::TEXT),
+        (&row.write.task_id, Type::TEXT),
+        (&seq, Type::INT8),
+        (&row.write.writes.as_str(), Type::TEXT),
+        (&row.write.command.as_str(), Type::TEXT),
+        (&row.write.sends.as_str(), Type::TEXT),
+        (&row.digest, Type::BYTEA),
+        (&row.sealed, Type::BYTEA),
+    ];
+    session.query(sql, &params).map(drop)
+}
+
+/// Gives a step's last pending write the time that it had before it was exported.
+pub(crate) fn backdate_last(session: &mut Session, step: &Step, time: Option<i64>) -> Result<()> {
+    let sql = "UPDATE neograph_checkpoint_writes SET ngpg_saved_at = to_timestamp($3 / 1000.0)
+        WHERE thread_id = $1 AND parent_checkpoint_id = $2 AND seq = (
+            SELECT max(seq) FROM neograph_checkpoint_writes
+            WHERE thread_id = $1 AND parent_checkpoint_id = $2
+        )";
+    let params: [Param; 3] = [
+        (&step.thread_id, Type::TEXT),
+        (&step.parent_id, Type::TEXT),
+        (&time, Type::INT8),
+    ];
+    session.query(sql, &params).map(drop)
 }
 
 pub(crate) struct Put {

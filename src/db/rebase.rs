@@ -9,15 +9,40 @@ use postgres::types::Type;
 
 use super::value_row::ValueRow;
 use super::values::Values;
-use super::{Param, Session};
+use super::{Param, Session, load};
 use crate::format::compress::{self, WINDOW_BYTES, Window};
 use crate::format::frame;
 use crate::format::seal::Sealer;
 use crate::{Error, ErrorKind, Result};
 
-/// One channel of a thread, whose lock is held. `values` has the rows that are to be made whole,
-/// all that they rest on and, if they are compact, all that rest on them.
-pub(crate) struct Rebase<'a> {
+/// Makes the row `heir` whole, in a thread whose lock is held. If it is compact, `followers` are
+/// the rows that rest on it.
+///
+/// Returns the size of the value, or nothing if the row is damaged or its key is missing.
+pub(crate) fn make_whole(
+    session: &mut Session,
+    (thread_id, channel, heir): (&str, &str, i64),
+    followers: &[i64],
+) -> Result<Option<usize>> {
+    let keys = followers
+        .iter()
+        .chain([&heir])
+        .map(|&number| (channel, number));
+    let values = &load::values(session, thread_id, keys.collect())?;
+    let mut patches: HashMap<_, Vec<_>> = HashMap::new();
+    for (base, row) in values.of(channel).filter_map(|row| row.base.zip(Some(row))) {
+        patches.entry(base).or_default().push(row);
+    }
+    let rebase = Rebase {
+        thread_id,
+        channel,
+        values,
+        patches,
+    };
+    rebase.make_whole(session, heir)
+}
+
+struct Rebase<'a> {
     thread_id: &'a str,
     channel: &'a str,
     values: &'a Values,
@@ -25,22 +50,8 @@ pub(crate) struct Rebase<'a> {
     patches: HashMap<i64, Vec<&'a ValueRow>>,
 }
 
-impl<'a> Rebase<'a> {
-    pub(crate) fn new(thread_id: &'a str, channel: &'a str, values: &'a Values) -> Self {
-        let mut patches: HashMap<_, Vec<_>> = HashMap::new();
-        for (base, row) in values.of(channel).filter_map(|row| row.base.zip(Some(row))) {
-            patches.entry(base).or_default().push(row);
-        }
-        Self {
-            thread_id,
-            channel,
-            values,
-            patches,
-        }
-    }
-
-    /// Says whether it could: the row may be damaged, or its key missing. Lower numbers go first.
-    pub(crate) fn make_whole(&self, session: &mut Session, filed: i64) -> Result<bool> {
+impl Rebase<'_> {
+    fn make_whole(&self, session: &mut Session, filed: i64) -> Result<Option<usize>> {
         let mut text = Vec::new();
         let read = self.values.named(self.channel, filed).and_then(|row| {
             let sealed = row.frame().filter(|frame| frame::is_sealed(frame));
@@ -59,9 +70,9 @@ impl<'a> Rebase<'a> {
             }
             Ok((.., None, text)) => self.replace(session, filed, Some(text), None)?,
             Err(error) if error.kind() == ErrorKind::Internal => return Err(error),
-            Err(_) => return Ok(false),
+            Err(_) => return Ok(None),
         }
-        Ok(true)
+        Ok(Some(text.len()))
     }
 
     fn replace(

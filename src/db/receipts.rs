@@ -1,18 +1,20 @@
 //! Makes a write take effect once, and in order, when its answer is lost.
 //!
-//! A connection numbers its write statements, and each records its turn on the connection's
-//! receipt, a row, in its own transaction. After an unanswered statement the store closes that
-//! receipt before it sends anything more for those threads. The closed receipt says whether the
-//! statement committed, whatever other stores have done since, and refuses it if it comes later.
+//! A connection numbers its commits, and each records its turn on the connection's receipt, a row,
+//! in its own transaction. After an unanswered commit the store closes that receipt before it
+//! writes to or reads those threads again. The closed receipt says whether the commit happened,
+//! whatever other stores have done since, and refuses the write if it comes later.
 
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+use postgres::types::Type;
+
 use super::Session;
-use super::calls::{self, Arguments};
-use super::unanswered::{Attempt, Turn};
+use super::unanswered::{Attempt, Families, Turn};
 use crate::format::filing::random;
-use crate::{ErrorKind, Result};
+use crate::sync::Mutex;
+use crate::{Error, ErrorKind, Result};
 
 /// While an old snapshot is open, each update of a row walks past all those before it. So a receipt
 /// is replaced after this many turns.
@@ -21,67 +23,101 @@ const TURNS: i32 = 128;
 /// It is also replaced long before the server forgets it.
 const USED_FOR: Duration = Duration::from_secs(10 * 60);
 
-/// The receipts that have run out are cleared away at one in this many chances.
-const CHANCES_PER_SWEEP: u64 = 64;
+/// A store deletes the receipts that have run out this often, so that each time they are few.
+const SWEEP_EVERY: Duration = Duration::from_secs(60);
 
-/// Past this many, the oldest unanswered statements are closed even if their threads are idle.
+/// Past this many, the oldest unanswered commits are settled even if their threads are idle.
 const MOST_UNANSWERED: usize = 1024;
 
-/// The turn of the session's next write statement.
-pub(super) fn next_turn(session: &mut Session) -> Result<Turn> {
+/// The turn of the session's next commit, which concerns `thread_id` and perhaps other threads.
+pub(super) fn next_turn(session: &mut Session, thread_id: &str) -> Result<Turn> {
     let usable = |turn: &Turn| turn.number < TURNS && turn.opened.elapsed() < USED_FOR;
-    let turn = match session.turn.filter(usable) {
-        Some(turn) => Turn {
-            number: turn.number + 1,
-            ..turn
-        },
-        None => {
-            if session.turn.is_some() {
-                maybe_sweep(session)?;
-            }
-            Turn {
-                receipt: random().cast_signed(),
-                number: 1,
-                opened: Instant::now(),
-            }
-        }
+    let (receipt, number, opened) = match session.turn.take().filter(usable) {
+        Some(last) => (last.receipt, last.number + 1, last.opened),
+        None => sweep_if_due(session).map(|()| (random().cast_signed(), 1, Instant::now()))?,
     };
-    Ok(*session.turn.insert(turn))
+    let ledger = match session.shared.is_distributed() {
+        true => thread_id.to_owned(),
+        false => String::new(),
+    };
+    let turn = Turn {
+        ledger,
+        receipt,
+        number,
+        opened,
+    };
+    Ok(session.turn.insert(turn).clone())
 }
 
-/// Gets a chance when a store opens, and when a receipt is replaced.
-pub(super) fn maybe_sweep(session: &mut Session) -> Result<()> {
-    if !random().is_multiple_of(CHANCES_PER_SWEEP) {
+/// Deletes the receipts that have run out, unless this store has just done so.
+pub(super) fn sweep_if_due(session: &mut Session) -> Result<()> {
+    let mut swept = session.shared.receipts_swept.lock();
+    if swept.is_some_and(|time| time.elapsed() < SWEEP_EVERY) {
         return Ok(());
     }
-    match session.script("DELETE FROM neograph_pg_receipts WHERE keep_until < now()") {
-        // Another store's sweep got in the way, and does the work.
-        Err(error) if error.kind() == ErrorKind::Database => Ok(()),
+    *swept = Some(Instant::now());
+    drop(swept);
+    // Nothing is lost if this commit is, and whoever holds a row is deleting it too.
+    let sql = "SET LOCAL synchronous_commit = off; SET LOCAL lock_timeout = '1ms';
+        DELETE FROM neograph_pg_receipts WHERE keep_until < now()";
+    match session.script(sql) {
+        Err(error) if error.sqlstate().is_some() => Ok(()),
         result => result,
     }
 }
 
-/// Closes the receipts of the unanswered statements that wrote to a family that is `wanted`. It
-/// has to commit by itself, so no transaction may be open.
-pub(super) fn close(session: &mut Session, wanted: impl Fn(&str) -> bool) -> Result<()> {
-    let shared = Arc::clone(&session.shared);
-    let open = shared.unanswered.0.lock().clone();
-    let is_wanted = |attempt: &Arc<Attempt>| attempt.roots.iter().any(|root| wanted(root));
-    // On Citus they may be those of a worker that is down, which must not stop the others' writes.
-    if shared.is_distributed() && !open.iter().any(is_wanted) {
+/// Remembers the commit of `turn` as unanswered, unless `error` proves that it did not happen.
+pub(super) fn doubt(
+    session: &mut Session,
+    error: &Error,
+    turn: Turn,
+    families: Families,
+) -> Option<Arc<Attempt>> {
+    // Only the server's own refusal is such proof. A Citus coordinator that gives up on a statement
+    // cannot speak for the worker.
+    let gave_up = session.shared.is_distributed() && error.sqlstate() == Some("57014");
+    if error.kind() == ErrorKind::Database && !gave_up {
+        return None;
+    }
+    let attempt = Arc::new(Attempt {
+        turn,
+        families,
+        verdict: Mutex::default(),
+    });
+    session.turn = None;
+    session.shared.unanswered.lock().push(Arc::clone(&attempt));
+    Some(attempt)
+}
+
+/// Settles the store's unanswered commits to the families that are `wanted`. Each closing has to
+/// commit by itself, so no transaction may be open.
+pub(crate) fn settle(session: &mut Session, wanted: impl Fn(&Families) -> bool) -> Result<()> {
+    let open = session.shared.unanswered.lock().clone();
+    // On Citus the others may be those of a worker that is down, which must not stop this call.
+    if session.shared.is_distributed() && !open.iter().any(|it| wanted(&it.families)) {
         return Ok(());
     }
     let surplus = open.len().saturating_sub(MOST_UNANSWERED);
     for (nth, attempt) in open.iter().enumerate() {
-        if nth >= surplus && !is_wanted(attempt) {
-            continue;
+        if nth < surplus || wanted(&attempt.families) {
+            settle_one(session, attempt)?;
         }
-        let mut call = Arguments::of("neograph_pg_close_v2");
-        call.with("ledger", &attempt.ledger)
-            .with("receipt", attempt.turn.receipt)
-            .with("turn", attempt.turn.number);
-        *attempt.verdict.lock() = Some(calls::one(session, &call)?.get(0));
-        (shared.unanswered.0.lock()).retain(|other| !Arc::ptr_eq(other, attempt));
     }
+    Ok(())
+}
+
+/// Closes an attempt's receipt, and notes what that says, unless another call has done so.
+pub(super) fn settle_one(session: &mut Session, attempt: &Arc<Attempt>) -> Result<()> {
+    if attempt.verdict.lock().is_none() {
+        let params = [
+            (&attempt.turn.ledger as _, Type::TEXT),
+            (&attempt.turn.receipt as _, Type::INT8),
+            (&attempt.turn.number as _, Type::INT4),
+        ];
+        let row = session.write("SELECT neograph_pg_close_v2($1, $2, $3)", &params)?;
+        *attempt.verdict.lock() = Some(row.get(0));
+    }
+    let mut unanswered = session.shared.unanswered.lock();
+    unanswered.retain(|other| !Arc::ptr_eq(other, attempt));
     Ok(())
 }

@@ -65,7 +65,7 @@ impl Save {
         &self.draft.head.routing.thread_id
     }
 
-    pub(super) fn bytes(&self) -> usize {
+    pub(crate) fn bytes(&self) -> usize {
         self.draft.bytes
     }
 

@@ -168,7 +168,6 @@ impl Schema {
 
     /// What must follow `thread_id` for a comparison of it to go by bytes and use an index, in each
     /// of the three tables. `None` while the indexes for that are missing.
-    #[allow(dead_code)]
     pub(crate) fn prefix_collation(&self) -> Option<&'static str> {
         let any_for_prefixes = |names: &[String]| names.iter().any(|it| it.ends_with("_prefix"));
         if !any_for_prefixes(&self.wanted_indexes) {

@@ -2,6 +2,7 @@
 
 use std::collections::HashMap;
 use std::sync::Arc;
+use std::time::Duration;
 
 use postgres::types::{ToSql, Type};
 use postgres::{Row, Statement};
@@ -26,8 +27,9 @@ pub(crate) struct Session {
     pub(crate) shared: Arc<Shared>,
     /// The last write statement that it sent.
     pub(super) turn: Option<Turn>,
-    /// How long the server lets a transaction wait for us, and so keep its locks if we are cut off.
-    idle_millis: u128,
+    /// The store's. The server lets a transaction wait this long for us, and so keep its locks if
+    /// we are cut off.
+    timeout: Duration,
     /// Known to have every column. Until then a read-only session looks again before each read.
     pub(crate) migrated: bool,
     /// The server process behind the connection, unless a pooler is in between.
@@ -60,12 +62,22 @@ impl Session {
             total_bytes: 0,
             shared: Arc::clone(shared),
             turn: None,
-            idle_millis: options.timeout.as_millis().clamp(1, i32::MAX as u128),
+            timeout: options.timeout,
             migrated: access == Access::ReadWrite,
             prepared: HashMap::new(),
             needs_begin: false,
             in_transaction: false,
         })
+    }
+
+    /// Gives the call its whole time again, in a transaction that lasts as long as a stream does.
+    pub(crate) fn restart_timeout(&self) {
+        self.connection.allow(self.timeout);
+    }
+
+    /// Lets the transaction that is open wait for us without limit. It must hold no locks.
+    pub(crate) fn allow_idling(&mut self) -> Result<()> {
+        self.script("SET LOCAL idle_in_transaction_session_timeout = 0")
     }
 
     /// Notes the size of a statement or an answer.
@@ -158,7 +170,7 @@ impl Session {
             "BEGIN ISOLATION LEVEL {mode}; SET LOCAL jit = off; \
              SET LOCAL client_min_messages = warning; \
              SET LOCAL idle_in_transaction_session_timeout = {}",
-            self.idle_millis
+            self.timeout.as_millis().clamp(1, i32::MAX as u128)
         );
         self.in_transaction = true;
         let result = self.script(&begin).and_then(|()| body(self));

@@ -1,9 +1,11 @@
 //! What all of a store's connections have in common.
 
 use std::collections::HashMap;
+use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::time::Instant;
 
-use super::unanswered::Unanswered;
+use super::unanswered::Attempt;
 use crate::fork::PerProcess;
 use crate::format::seal::{Key, Keys};
 use crate::hints::HintCache;
@@ -17,7 +19,10 @@ pub(crate) struct Shared {
     pub(crate) hints: PerProcess<HintCache>,
     /// For each family that this store has claimed, by its root, the number that it holds it under.
     pub(crate) claims: PerProcess<Mutex<HashMap<String, i64>>>,
-    pub(super) unanswered: PerProcess<Unanswered>,
+    /// The commits whose receipts are still to be closed, oldest first.
+    pub(super) unanswered: PerProcess<Mutex<Vec<Arc<Attempt>>>>,
+    /// When the store last deleted the receipts that had run out.
+    pub(super) receipts_swept: PerProcess<Mutex<Option<Instant>>>,
     pub(super) distributed: AtomicBool,
 }
 
@@ -37,8 +42,14 @@ impl Shared {
             hints: PerProcess::new(move || HintCache::new(cache_bytes)),
             claims: PerProcess::default(),
             unanswered: PerProcess::default(),
+            receipts_swept: PerProcess::default(),
             distributed: AtomicBool::new(false),
         }
+    }
+
+    /// The number under which this store has claimed the family of `root`, if it has.
+    pub(super) fn claim_on(&self, root: &str) -> Option<i64> {
+        self.claims.lock().get(root).copied()
     }
 
     /// Whether Citus distributes the tables, so that a statement should concern one thread.

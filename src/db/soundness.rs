@@ -1,85 +1,67 @@
 //! Checking many values that share rows, in time that does not grow with what they share.
+//!
+//! A patch's frame has a checksum or a seal that covers its base's digest. So once a value is known
+//! to be sound, the next patch on it is checked by itself, and their value is never put together.
 
-use super::value_row::ValueRow;
 use super::values::Values;
 use crate::Result;
 use crate::format::filing;
 use crate::format::seal::Sealer;
-use crate::format::tail::OpenEnd;
+use crate::json::tokens;
 
 impl Values {
-    /// Fails where `write` would, but looks at each patch only once for all that rest on it.
+    /// Fails where a load of the value would.
     pub(super) fn check(
         &self,
         channel: &str,
         filed: i64,
         mut sealer: Option<&mut Sealer>,
     ) -> Result<()> {
-        // Damage further back may lie in text that this value does not use.
-        if self
-            .check_links(channel, filed, sealer.as_deref_mut())
-            .is_err()
-        {
-            self.write(channel, filed, sealer, &mut Vec::new())?;
-            self.named(channel, filed)?.sound.set(true);
+        // Damage further back may lie in text that this value does not use, so only the value
+        // itself can show that it is unsound.
+        match self.check_patches(channel, filed, sealer.as_deref_mut()) {
+            Ok(true) => Ok(()),
+            Ok(false) | Err(_) => self.check_whole(channel, filed, sealer),
         }
-        Ok(())
     }
 
-    fn check_value(
-        &self,
-        channel: &str,
-        row: &ValueRow,
-        sealer: Option<&mut Sealer>,
-    ) -> Result<()> {
-        let base = row.base.and_then(|base| self.get(channel, base));
-        let extended = (base.filter(|_| sealer.is_none()))
-            .and_then(|base| base.open_end.take())
-            .and_then(|end| end.extend(row.text(), row.digest.as_ref()?));
-        let open_end = match extended {
-            Some(end) => Some(end),
-            None => {
-                let mut text = Vec::new();
-                let value = self.write(channel, row.filed, sealer, &mut text)?;
-                row.window.set(value.window);
-                let is_tail = base.is_some() && row.frame().is_none();
-                is_tail.then(|| OpenEnd::of(&text))
-            }
-        };
-        row.open_end.set(open_end.map(Box::new));
+    fn check_whole(&self, channel: &str, filed: i64, sealer: Option<&mut Sealer>) -> Result<()> {
+        let (row, mut text) = (self.named(channel, filed)?, Vec::new());
+        let value = self.write(channel, filed, sealer, &mut text)?;
+        tokens::check(&text)?;
+        row.window.set(value.window);
         row.sound.set(true);
         Ok(())
     }
 
-    fn check_links(
+    /// Whether the patches since the last sound value show that this one is sound too.
+    fn check_patches(
         &self,
         channel: &str,
         filed: i64,
         mut sealer: Option<&mut Sealer>,
-    ) -> Result<()> {
+    ) -> Result<bool> {
         let chain = self.chain(channel, filed, |row| row.sound.get())?;
-        // Only a frame can be checked by itself. Other rows are checked by the value that they make.
-        let framed = chain
-            .iter()
-            .rposition(|row| row.frame().is_none() || row.base.is_none());
-        let anchor = framed.unwrap_or(0);
-        let (first, links) = (chain[anchor], chain[anchor..].windows(2));
-        let needs_window = !filing::is_mirrored(filed) && links.len() > 0;
-        // An earlier branch from this row may have taken its window.
-        let mut window = first.window.take();
-        if !first.sound.get() || needs_window && window.is_none() {
-            self.check_value(channel, first, sealer.as_deref_mut())?;
-            window = first.window.take();
+        // A compact patch is unpacked with its base's window, which an earlier branch may have taken.
+        let (mut window, is_compact) = (chain[0].window.take(), !filing::is_mirrored(filed));
+        if !chain[0].sound.get() || (is_compact && window.is_none() && chain.len() > 1) {
+            return Ok(false);
         }
-        for link in links {
-            let packed = link[1].open(Some(link[0]), sealer.as_deref_mut())?;
-            if let Some((window, packed)) = window.as_mut().zip(packed) {
-                let patch = window.unpack(packed)?;
+        for link in chain.windows(2) {
+            // Format 1's tails have no frame.
+            let Some(packed) = link[1].open(Some(link[0]), sealer.as_deref_mut())? else {
+                return Ok(false);
+            };
+            let window = window.get_or_insert_default();
+            let patch = window.unpack(packed)?;
+            if tokens::may_be_in(&patch) {
+                return Ok(false);
+            } else if is_compact {
                 window.push(&patch);
             }
             link[1].sound.set(true);
         }
         chain[chain.len() - 1].window.set(window);
-        Ok(())
+        Ok(true)
     }
 }

@@ -22,11 +22,9 @@ pub(crate) const PENDING: &str = "w.parent_checkpoint_id, w.task_id, w.task_path
     coalesce(w.ngpg_writes, w.writes_json::text), coalesce(w.ngpg_command, w.command_json::text),
     coalesce(w.ngpg_sends, w.sends_json::text), w.step, w.timestamp_ms, w.ngpg_digest, w.ngpg_sealed";
 
-/// The next page of the thread `asked`'s pending writes, after the position in `$2` to `$4`.
-const NEXT_WRITES: &str = "neograph_checkpoint_writes
-    WHERE thread_id = asked.thread_id
-        AND ($2 IS NULL OR (parent_checkpoint_id, seq, task_id) > ($2, $3, $4))
-    ORDER BY parent_checkpoint_id, seq, task_id LIMIT 4096";
+/// When a checkpoint or a pending write was saved, in Unix milliseconds by the server's clock. Rows
+/// from before the migration have no such time.
+const SAVED_AT: &str = "(date_part('epoch', ngpg_saved_at) * 1000)::bigint";
 
 /// What a value row `b` takes on disk, without its header and numbers.
 const VALUE_SIZE: &str = "pg_column_size(b.blob_data)::bigint
@@ -89,7 +87,7 @@ const SAVE_PIECES: [(&str, &str); 5] = [
 ];
 
 /// A piece may use those after it.
-const PIECES: [(&str, &str); 13] = [
+const PIECES: &[(&str, &str)] = &[
     ("{all_threads}", ALL_THREADS),
     ("{thread_tables}", THREAD_TABLES),
     ("{subgraphs}", include_str!("sql/subgraphs.sql")),
@@ -101,13 +99,14 @@ const PIECES: [(&str, &str); 13] = [
     ("{value}", VALUE),
     ("{value_size}", VALUE_SIZE),
     ("{pending}", PENDING),
-    ("{next_writes}", NEXT_WRITES),
+    ("{saved_at}", SAVED_AT),
+    ("{is_pause}", lineage::IS_PAUSE),
     ("{side_tables}", SIDE_TABLES),
 ];
 
 /// `template` with its pieces in place.
 pub(crate) fn fill(template: &str) -> String {
-    put(template, &PIECES)
+    put(template, PIECES)
 }
 
 /// `template` with the pieces of a save in place, and `subscript` after each of its arguments.

@@ -11,6 +11,21 @@ use crate::Result;
 /// thread for long, would read a whole table for each.
 pub(crate) const USE_INDEXES: &str = "SET LOCAL enable_seqscan = off";
 
+/// For a join of a list of keys with a table. Any other method would read all of a long thread for
+/// each batch of its keys.
+pub(super) const JOIN_BY_KEY: &str =
+    "SET LOCAL enable_hashjoin = off; SET LOCAL enable_mergejoin = off";
+
+/// A count or limit as SQL takes it.
+pub(crate) fn bigint(count: impl TryInto<i64>) -> i64 {
+    count.try_into().unwrap_or(i64::MAX)
+}
+
+/// A count as SQL gave it.
+pub(crate) fn count(row: &Row, column: &str) -> u64 {
+    row.get::<_, i64>(column).cast_unsigned()
+}
+
 /// The schema, if it still lacks our columns or functions.
 pub(crate) fn unmigrated(session: &mut Session) -> Result<Option<Schema>> {
     if session.migrated {
@@ -39,23 +54,40 @@ pub(crate) fn read_each(
     template: &str,
     params: &[Param],
 ) -> Result<Vec<Vec<Row>>> {
+    let asked = thread_ids.iter().map(|id| (id.as_str(), ()));
+    read_by_keys(session, asked, template, params)
+}
+
+/// Like [`read_each`], with some keys for each thread, which the query gets as the JSONB
+/// `asked.keys`.
+pub(super) fn read_by_keys<'a>(
+    session: &mut Session,
+    asked: impl Iterator<Item = (&'a str, impl serde::Serialize)>,
+    template: &str,
+    params: &[Param],
+) -> Result<Vec<Vec<Row>>> {
+    let json = |keys| serde_json::to_string(&keys).expect("strings and numbers always serialize");
+    let (thread_ids, keys): (Vec<_>, Vec<_>) = asked.map(|(id, keys)| (id, json(keys))).unzip();
     let one_by_one = session.shared.is_distributed() || thread_ids.len() < 2;
-    let mut run = |asked: &str, threads: Param| {
+    let mut run = |asked: &str, ids: Param, keys: Param| {
+        let asked = asked.replace("$keys", &format!("${}", params.len() + 2));
         let sql =
             format!("SELECT found.*, asked.nth FROM {asked}, LATERAL ({template}\n) AS found");
-        read(session, &sql, &[&[threads], params].concat())
+        read(session, &sql, &[&[ids], params, &[keys]].concat())
     };
     // Citus can send a query to a worker only if it names one thread.
     if one_by_one {
-        let asked = "(SELECT $1 AS thread_id, 1::bigint AS nth) AS asked";
-        return thread_ids
-            .iter()
-            .map(|id| run(asked, (id, Type::TEXT)))
-            .collect();
+        let asked = "(SELECT $1 AS thread_id, $keys::jsonb AS keys, 1::bigint AS nth) AS asked";
+        let each = thread_ids.iter().zip(&keys);
+        return (each.map(|(id, keys)| run(asked, (id, Type::TEXT), (keys, Type::TEXT)))).collect();
     }
-    let asked = "unnest($1) WITH ORDINALITY AS asked (thread_id, nth)";
+    let asked = "unnest($1, $keys::jsonb[]) WITH ORDINALITY AS asked (thread_id, keys, nth)";
     let mut each = vec![Vec::new(); thread_ids.len()];
-    for row in run(asked, (&thread_ids, Type::TEXT_ARRAY))? {
+    for row in run(
+        asked,
+        (&thread_ids, Type::TEXT_ARRAY),
+        (&keys, Type::TEXT_ARRAY),
+    )? {
         let nth: i64 = row.get(row.len() - 1);
         each[nth as usize - 1].push(row);
     }
@@ -78,7 +110,7 @@ pub(crate) fn snapshot<T>(
 
 /// Deletes the rows of `table` that match one position of the arrays in `keys`, each of which is
 /// for a column. The first is `thread_id`.
-pub(crate) fn delete_by_key(
+pub(super) fn delete_by_key(
     session: &mut Session,
     table: &str,
     keys: &[(&str, Param)],
@@ -86,8 +118,7 @@ pub(crate) fn delete_by_key(
     let (columns, params): (Vec<_>, Vec<_>) = keys.iter().cloned().unzip();
     let arrays = Vec::from_iter((1..=keys.len()).map(|number| format!("${number}"))).join(", ");
     let matches = Vec::from_iter(columns.iter().map(|it| format!("t.{it} = k.{it}"))).join(" AND ");
-    // Any other join would read all of a long thread for each batch.
-    session.script("SET LOCAL enable_hashjoin = off; SET LOCAL enable_mergejoin = off")?;
+    session.script(JOIN_BY_KEY)?;
     let columns = columns.join(", ");
     // Citus picks the shards by this.
     let shards = match session.shared.is_distributed() {

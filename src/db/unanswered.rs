@@ -1,6 +1,6 @@
-//! What a store remembers of write statements that got no answer; `receipts.rs` settles them.
+//! What a store remembers of commits that got no answer; `receipts.rs` settles them.
 
-use std::sync::Arc;
+use std::collections::BTreeSet;
 use std::time::{Duration, Instant};
 
 use crate::sync::Mutex;
@@ -10,21 +10,47 @@ use crate::{Error, ErrorKind, Result};
 /// proves that nothing committed under it.
 const VOUCHES_FOR: Duration = Duration::from_secs(50 * 60);
 
-/// One turn on a receipt.
-#[derive(Clone, Copy)]
+/// Which commit of which receipt a write is.
+#[derive(Clone)]
 pub(super) struct Turn {
+    /// On Citus, the thread on whose worker the receipt's row is kept. Elsewhere it is empty.
+    pub(super) ledger: String,
     pub(super) receipt: i64,
     pub(super) number: i32,
+    /// When the receipt was first used.
     pub(super) opened: Instant,
 }
 
-/// A statement that was sent and not answered.
+/// The families that a call concerns.
+#[derive(Clone)]
+pub(crate) enum Families {
+    All,
+    /// By their roots.
+    Some(BTreeSet<String>),
+}
+
+impl Families {
+    pub(crate) fn has(&self, root: &str) -> bool {
+        match self {
+            Self::All => true,
+            Self::Some(roots) => roots.contains(root),
+        }
+    }
+
+    pub(super) fn overlaps(&self, other: &Self) -> bool {
+        match self {
+            Self::All => true,
+            Self::Some(roots) => roots.iter().any(|root| other.has(root)),
+        }
+    }
+}
+
+/// A commit that was sent and not answered.
 pub(super) struct Attempt {
-    pub(super) ledger: String,
     pub(super) turn: Turn,
-    /// The families that it wrote to.
-    pub(super) roots: Vec<String>,
-    /// Once the receipt is closed: if the statement committed, the writes that it refused.
+    pub(super) families: Families,
+    /// Unset until the receipt is closed. Then, if the commit happened, the positions of the writes
+    /// in it that were refused.
     pub(super) verdict: Mutex<Option<Option<Vec<i32>>>>,
 }
 
@@ -39,22 +65,5 @@ impl Attempt {
                 "the server no longer knows whether the write was stored",
             )),
         }
-    }
-}
-
-/// The attempts whose receipts are still open, oldest first.
-#[derive(Default)]
-pub(super) struct Unanswered(pub(super) Mutex<Vec<Arc<Attempt>>>);
-
-impl Unanswered {
-    pub(super) fn add(&self, ledger: &str, turn: Turn, roots: Vec<String>) -> Arc<Attempt> {
-        let attempt = Arc::new(Attempt {
-            ledger: ledger.to_owned(),
-            turn,
-            roots,
-            verdict: Mutex::default(),
-        });
-        self.0.lock().push(Arc::clone(&attempt));
-        attempt
     }
 }

@@ -11,7 +11,6 @@ use crate::format::compress::Window;
 use crate::format::digest::Digest;
 use crate::format::frame::Owner;
 use crate::format::seal::Sealer;
-use crate::format::tail::OpenEnd;
 
 /// A column's bytes as they came. The finished state is checked to be UTF-8, once.
 struct Raw<'a>(&'a [u8]);
@@ -39,9 +38,7 @@ pub(super) struct ValueRow {
     pub(super) unpacked: OnceCell<Vec<u8>>,
     /// It and all that it rests on have been found sound.
     pub(super) sound: Cell<bool>,
-    /// For checking the tail that extends this one, without going over the value again.
-    pub(super) open_end: Cell<Option<Box<OpenEnd>>>,
-    /// The same, for the next compact patch.
+    /// The window after it, kept so that the next compact patch can be checked by itself.
     pub(super) window: Cell<Option<Window>>,
 }
 
@@ -57,7 +54,6 @@ impl ValueRow {
             row,
             unpacked: OnceCell::new(),
             sound: Cell::new(false),
-            open_end: Cell::new(None),
             window: Cell::new(None),
         }
     }

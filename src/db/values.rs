@@ -34,6 +34,14 @@ pub(crate) struct Values {
     pub(super) without_floors: bool,
 }
 
+impl FromIterator<postgres::Row> for Values {
+    fn from_iter<I: IntoIterator<Item = postgres::Row>>(rows: I) -> Self {
+        let mut values = Self::default();
+        rows.into_iter().for_each(|row| values.add(row));
+        values
+    }
+}
+
 impl Values {
     pub(super) fn add(&mut self, row: postgres::Row) {
         let row = ValueRow::new(row);

@@ -10,7 +10,7 @@ pub(crate) fn run(session: &mut Session) -> Result<()> {
     if session.access != Access::ReadWrite {
         return Ok(());
     }
-    receipts::maybe_sweep(session)?;
+    receipts::sweep_if_due(session)?;
     match session.direct_pid {
         Some(_) => session.transaction(rehearse),
         None => Ok(()),

@@ -5,7 +5,7 @@ use std::mem::take;
 use super::digest::Fields;
 use super::limits::{self, MAX_CALL_BYTES};
 use super::seal::{Key, Keys};
-use crate::{Error, Json, PendingWrite, Result};
+use crate::{Error, ErrorKind, Json, PendingWrite, Result};
 
 /// In the JSON columns of an encrypted row.
 const HIDDEN: &str = r#""encrypted""#;
@@ -27,6 +27,11 @@ fn texts(write: &PendingWrite) -> [&str; 3] {
 /// The size of a pending write's JSON.
 pub(crate) fn bytes(write: &PendingWrite) -> usize {
     texts(write).iter().map(|text| text.len()).sum()
+}
+
+fn check_json(write: &PendingWrite) -> Result<()> {
+    let checked = texts(write).map(|text| Json::check(text.as_bytes()));
+    (checked.into_iter().collect::<Result<()>>()).map_err(|it| it.with_kind(ErrorKind::Corrupt))
 }
 
 impl Row {
@@ -68,15 +73,28 @@ impl Row {
     }
 
     /// The write, checked and decrypted.
-    pub(crate) fn open(mut self, keys: &Keys) -> Result<PendingWrite> {
-        let opened = self.check(keys);
+    pub(crate) fn open(self, keys: &Keys) -> Result<PendingWrite> {
+        self.open_and(keys, |_| Ok(()))
+    }
+
+    /// Fails where [`open`](Self::open) would, or where the engine could not parse what that gives.
+    pub(crate) fn check(self, keys: &Keys) -> Result<()> {
+        self.open_and(keys, check_json).map(drop)
+    }
+
+    fn open_and(
+        mut self,
+        keys: &Keys,
+        check: fn(&PendingWrite) -> Result<()>,
+    ) -> Result<PendingWrite> {
+        let opened = self.unseal(keys).and_then(|()| check(&self.write));
         let (task, thread_id) = (&self.write.task_id, &self.thread_id);
         let context = format!("the pending write of task {task:?} in thread {thread_id:?}");
         opened.map_err(|error| error.context(context))?;
         Ok(take(&mut self.write))
     }
 
-    fn check(&mut self, keys: &Keys) -> Result<()> {
+    fn unseal(&mut self, keys: &Keys) -> Result<()> {
         let sealed = self.sealed.as_deref();
         if let Some((mut sealer, sealed)) = keys.sealer(&self.thread_id, sealed)?.zip(sealed) {
             let texts = sealer.open_texts(&self.binding(), sealed)?;
@@ -86,10 +104,7 @@ impl Row {
         let texts = texts(&self.write);
         match &self.digest {
             Some(digest) if *digest == self.fields().row_digest(&texts) => Ok(()),
-            None if texts != [HIDDEN; 3] => {
-                let checked = texts.iter().try_for_each(|it| Json::check(it.as_bytes()));
-                checked.map_err(|error| error.with_kind(crate::ErrorKind::Corrupt))
-            }
+            None if texts != [HIDDEN; 3] => check_json(&self.write),
             _ => Err(Error::corrupt("its row does not match its digest")),
         }
     }

@@ -63,22 +63,3 @@ pub(crate) fn ending(tail: &[u8]) -> Result<[&[u8]; 2]> {
         [_, rest @ ..] => Ok([b",", rest]),
     }
 }
-
-/// The hash of a value without its last byte, which a tail replaces.
-pub(crate) struct OpenEnd(blake3::Hasher);
-
-impl OpenEnd {
-    pub(crate) fn of(text: &[u8]) -> Self {
-        let mut hasher = blake3::Hasher::new();
-        hasher.update(&text[..text.len().saturating_sub(1)]);
-        Self(hasher)
-    }
-
-    /// That of the value which `tail` makes of this one, if that value has `digest`.
-    pub(crate) fn extend(mut self, tail: &[u8], digest: &Digest) -> Option<Self> {
-        let [comma, rest] = ending(tail).ok()?;
-        let (last, items) = rest.split_last()?;
-        self.0.update(comma).update(items);
-        (self.0.clone().update(&[*last]).finalize() == *digest).then_some(self)
-    }
-}

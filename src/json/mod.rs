@@ -2,6 +2,7 @@
 
 pub(crate) mod scan;
 mod serialize;
+pub(crate) mod tokens;
 
 use std::fmt;
 
@@ -20,17 +21,18 @@ pub(crate) const VALUE: &str = "value";
 pub struct Json(String);
 
 impl Json {
-    /// Checks `text` and keeps it as it is.
+    /// Checks `text` and keeps it as it is. Like the engine's parser, this refuses a number that is
+    /// too large for a double, and half of a surrogate pair.
     pub fn parse(text: impl Into<String>) -> Result<Self> {
         let text = text.into();
         Self::check(text.as_bytes()).map(|()| Self(text))
     }
 
+    /// Fails unless the engine could parse `text`.
     pub(crate) fn check(text: &[u8]) -> Result<()> {
-        match serde_json::from_slice::<IgnoredAny>(text) {
-            Ok(_) => Ok(()),
-            Err(error) => Err(Error::invalid(format!("not JSON: {error}"))),
-        }
+        let parsed = serde_json::from_slice::<IgnoredAny>(text);
+        parsed.map_err(|error| Error::invalid(format!("not JSON: {error}")))?;
+        tokens::check(text)
     }
 
     /// For text that a JSON writer has just produced, or that was checked when it was saved.

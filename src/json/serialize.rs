@@ -18,7 +18,8 @@ impl Serialize for Json {
 /// From a string that holds the text.
 impl<'a> Deserialize<'a> for Json {
     fn deserialize<D: Deserializer<'a>>(from: D) -> Result<Self, D::Error> {
-        Self::parse(String::deserialize(from)?).map_err(Error::custom)
+        Self::parse(String::deserialize(from)?)
+            .map_err(|error| Error::custom(format_args!("a stored value is {error} of that value")))
     }
 }
 
@@ -26,5 +27,14 @@ impl<'a> Deserialize<'a> for Json {
 impl Serialize for Phase {
     fn serialize<S: Serializer>(&self, to: S) -> Result<S::Ok, S::Error> {
         to.serialize_str(self.as_str())
+    }
+}
+
+/// By NeoGraph's name for it.
+impl<'a> Deserialize<'a> for Phase {
+    fn deserialize<D: Deserializer<'a>>(from: D) -> Result<Self, D::Error> {
+        let name = String::deserialize(from)?;
+        Self::from_name(&name)
+            .ok_or_else(|| Error::custom(format_args!("unknown interrupt_phase {name:?}")))
     }
 }

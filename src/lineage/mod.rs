@@ -9,17 +9,22 @@
 use crate::json;
 
 /// A subgraph's thread is `subgraph/<scope><length>:<parent><length>:<node>…`.
-pub(crate) const SUBGRAPH: &str = "subgraph/";
+const SUBGRAPH: &str = "subgraph/";
 const SCOPES: [&str; 3] = ["thread/", "run/", ""];
 
 /// A tenant's thread is `__neograph_tenant__<length>:<tenant>:<length>:<thread>`.
-pub(crate) const TENANT: &str = "__neograph_tenant__";
+const TENANT: &str = "__neograph_tenant__";
 
 /// What a subgraph's thread is indexed by: its name from its root's length on. The condition picks
 /// the rows that have such a key.
 pub(crate) const FAMILY_KEY: &str = "(substring(thread_id, \
     'subgraph/(?:thread/|run/)?(?:[0-9]+:subgraph/(?:thread/|run/)?)*([0-9]+:.*)') COLLATE \"C\")";
 pub(crate) const HAS_FAMILY_KEY: &str = "strpos(thread_id, 'subgraph/') > 0";
+
+/// Whether a checkpoint that is not an edit pauses its run. A run with a budget starts with one that
+/// has the phase of a pause, and goes straight on.
+pub(crate) const IS_PAUSE: &str =
+    "(interrupt_phase NOT LIKE '%completed' AND current_node <> '__managed_bank_root__')";
 
 /// Defines `needed` from `kept`, checkpoints of the thread `asked.thread_id`.
 pub(crate) const ANCESTORS: &str = include_str!("ancestors.sql");
@@ -106,7 +111,19 @@ pub(crate) fn search(thread_id: &str) -> Search {
     }
 }
 
-/// Whether the Program runtime named the thread. Its checkpoints do not show whether it waits.
+/// Where the families whose roots start with `prefix` are to be found: among the ids that start with
+/// the text that this returns and, if it says so, among the subgraphs' [`FAMILY_KEY`]s too.
+pub(crate) fn range(prefix: &str) -> (&str, bool) {
+    // A tenant's subgraphs have its prefix, but not that of their root.
+    let after_tenant = (prefix.strip_prefix(TENANT).and_then(unframe)).map_or("", |(_, rest)| rest);
+    match &prefix[..prefix.len() - after_tenant.len()] {
+        start if start.starts_with(SUBGRAPH) => (SUBGRAPH, false),
+        start => (start, !SUBGRAPH.starts_with(start)),
+    }
+}
+
+/// Whether the Program runtime named the thread. The Program's own record, which is kept elsewhere,
+/// says whether it waits and which of its checkpoints it needs.
 pub(crate) fn is_program(thread_id: &str) -> bool {
     let hash = untenant(thread_id).1.strip_prefix("sha256:");
     hash.is_some_and(|hash| hash.len() == 64 && hash.bytes().all(|byte| byte.is_ascii_hexdigit()))

@@ -5,8 +5,8 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use super::Pool;
-use super::caller::{Caller, Deliver, Trace};
-use super::job::{Effect, Timing, Work};
+use super::caller::{Caller, Deliver, Usage};
+use super::job::{Effect, Task, Work};
 use crate::db::Session;
 use crate::db::batch::Write;
 use crate::fork::Generation;
@@ -20,7 +20,6 @@ pub struct Call<T> {
     work: Result<Option<Work>>,
     /// Where the work leaves its result.
     value: Arc<Mutex<Option<T>>>,
-    timing: Timing,
     operation: &'static str,
     thread_id: Option<String>,
     explain: Option<Box<dyn FnOnce(Error) -> Error + Send>>,
@@ -57,14 +56,14 @@ impl Call<()> {
 impl<T: Send + 'static> Call<T> {
     fn new(pool: &Arc<Pool>, work: Result<Work>, value: Arc<Mutex<Option<T>>>) -> Self {
         let work = work.and_then(|work| match (&work, pool.options.access) {
-            (Work::Task(Effect::Reads, _), _) | (_, Access::ReadWrite) => Ok(work),
+            (_, Access::ReadWrite) => Ok(work),
+            (Work::Task(task), _) if task.effect == Effect::Reads => Ok(work),
             _ => Err(Error::invalid("the store was opened read-only")),
         });
         Self {
             pool: Arc::clone(pool),
             work: work.map(Some),
             value,
-            timing: Timing::default(),
             operation: "other",
             thread_id: None,
             explain: None,
@@ -82,21 +81,23 @@ impl<T: Send + 'static> Call<T> {
 
     /// Makes it rest between its steps.
     pub(crate) fn pausing(mut self, pauses: impl FnMut() -> Duration + Send + 'static) -> Self {
-        self.timing.pauses = Some(Box::new(pauses));
+        if let Ok(Some(Work::Task(task))) = &mut self.work {
+            task.pauses = Some(Box::new(pauses));
+        }
         self
     }
 
     /// Puts it ahead of the calls that are waiting.
     pub(crate) fn urgent(mut self) -> Self {
-        self.timing.urgent = true;
+        if let Ok(Some(Work::Task(task))) = &mut self.work {
+            task.urgent = true;
+        }
         self
     }
 
-    /// Says what the observer is to call it.
+    /// Says what the observer is to call it, and which thread it concerns if there is only one.
     pub(crate) fn named(mut self, operation: &'static str, thread_id: Option<&str>) -> Self {
-        if self.pool.options.observer.is_some() {
-            (self.operation, self.thread_id) = (operation, thread_id.map(str::to_owned));
-        }
+        (self.operation, self.thread_id) = (operation, thread_id.map(str::to_owned));
         self
     }
 
@@ -116,10 +117,8 @@ impl<T: Send + 'static> Call<T> {
         let work = step.map(|mut step| {
             let value = Arc::clone(&value);
             let keep = move |result| *value.lock() = Some(result);
-            Work::Task(
-                effect,
-                Box::new(move |session| Ok(step(session)?.map_break(&keep))),
-            )
+            let step = move |session: &mut Session| Ok(step(session)?.map_break(&keep));
+            Work::Task(Task::new(effect, Box::new(step)))
         });
         Self::new(pool, work, value)
     }
@@ -168,30 +167,23 @@ impl<T: Send + 'static> Call<T> {
     }
 
     fn submit(self, may_block: bool, done: impl FnOnce(Result<T>) + Send + 'static) -> Canceller {
-        let Self {
-            pool,
-            work,
-            value,
-            timing,
-            operation,
-            thread_id,
-            explain,
-        } = self;
         let deliver: Deliver = Box::new(move |result| {
-            let value = value.lock().take();
-            let result = match explain {
+            let value = self.value.lock().take();
+            let result = match self.explain {
                 Some(explain) => result.map_err(explain),
                 None => result,
             };
             done(result.map(|()| value.expect("finished work leaves a value")));
         });
-        let trace = pool.options.observer.clone().map(|observer| {
-            let bytes = work.iter().flatten().map(Work::bytes).sum();
-            Trace::new(observer, operation, thread_id, bytes)
+        let (pool, bytes) = (self.pool, self.work.iter().flatten().map(Work::bytes).sum());
+        let caller = Arc::new(Caller {
+            operation: self.operation,
+            thread_id: self.thread_id,
+            deliver: Mutex::new(Some(deliver)),
+            usage: Mutex::new(Usage::new(bytes)),
         });
-        let caller = Caller::new(deliver, trace);
-        match work.transpose() {
-            Some(work) => pool.submit(Arc::clone(&caller), work, timing, may_block),
+        match self.work.transpose() {
+            Some(work) => pool.submit(Arc::clone(&caller), work, may_block),
             None => pool.answer(&caller, Ok(())),
         }
         Canceller {

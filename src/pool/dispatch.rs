@@ -4,9 +4,10 @@ use std::sync::Arc;
 use std::time::Instant;
 
 use super::caller::{Caller, Deliver};
-use super::job::{Job, Timing, Work};
+use super::job::{Job, Work};
 use super::queue::Next;
 use super::{Pool, State, closed, run};
+use crate::error::contain;
 use crate::sync::MutexGuard;
 use crate::{Error, ErrorKind, Result};
 
@@ -16,7 +17,6 @@ impl Pool {
         self: &Arc<Self>,
         caller: Arc<Caller>,
         work: Result<Work>,
-        timing: Timing,
         may_block: bool,
     ) {
         self.count(|stats| stats.calls += 1);
@@ -31,7 +31,6 @@ impl Pool {
         let now = Instant::now();
         let mut job = Job::new(caller, work, now, now + self.options.timeout);
         job.alone |= self.shared.is_distributed();
-        job.timing = timing;
         state.queue.lines.push(job);
         if may_block && state.queue.starts_newest(now) {
             self.run_next(state, now);
@@ -67,7 +66,7 @@ impl Pool {
         let deliver = if state.queue.abort(caller, &error) {
             None
         } else {
-            caller.take_answer()
+            caller.deliver.lock().take()
         };
         self.rouse(state, Instant::now());
         drop(withdrawn);
@@ -75,7 +74,8 @@ impl Pool {
     }
 
     pub(super) fn answer(&self, caller: &Caller, result: Result<()>) {
-        self.deliver(caller, caller.take_answer(), result);
+        let deliver = caller.deliver.lock().take();
+        self.deliver(caller, deliver, result);
     }
 
     fn deliver(&self, caller: &Caller, deliver: Option<Deliver>, result: Result<()>) {
@@ -83,7 +83,14 @@ impl Pool {
         if result.is_err() {
             self.count(|stats| stats.errors += 1);
         }
-        caller.tell(deliver, result);
+        if let Some(observer) = &self.options.observer {
+            caller.report(observer, result.as_ref().err());
+        }
+        // A callback's panic must not take a worker with it.
+        let _ = contain(|| {
+            deliver(result);
+            Ok(())
+        });
     }
 
     /// Brings the alarm forward if the queue needs that. Returns whether it moved, and whether

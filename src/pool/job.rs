@@ -21,11 +21,12 @@ pub(crate) enum Effect {
 }
 
 /// Does a bounded piece of a task. It must be safe to repeat after a failure.
-pub(super) type TaskBody = Box<dyn FnMut(&mut Session) -> Result<ControlFlow<()>> + Send>;
+type Step = Box<dyn FnMut(&mut Session) -> Result<ControlFlow<()>> + Send>;
 
-/// When a task gets its turns.
-#[derive(Default)]
-pub(super) struct Timing {
+/// Work that has a connection to itself, and queues again after each step.
+pub(super) struct Task {
+    pub(super) effect: Effect,
+    pub(super) step: Step,
     /// It goes ahead of all that waits.
     pub(super) urgent: bool,
     /// Says how long it rests, without a connection, before its next step.
@@ -35,8 +36,18 @@ pub(super) struct Timing {
 pub(super) enum Work {
     /// May share a statement with other writes.
     Write(Write),
-    /// Has a connection to itself, and queues again after each step.
-    Task(Effect, TaskBody),
+    Task(Task),
+}
+
+impl Task {
+    pub(super) fn new(effect: Effect, step: Step) -> Self {
+        Self {
+            effect,
+            step,
+            urgent: false,
+            pauses: None,
+        }
+    }
 }
 
 impl Work {
@@ -61,13 +72,10 @@ pub(super) struct Job {
     pub(super) caller: Arc<Caller>,
     pub(super) work: Work,
     pub(super) deadline: Instant,
-    pub(super) timing: Timing,
     /// When it last got in line, or will after its rest.
     pub(super) queued: Instant,
     /// It must not share a statement.
     pub(super) alone: bool,
-    /// It is a task that changes the database, and a statement of it got no answer.
-    pub(super) in_doubt: bool,
 }
 
 /// What a turn on a connection did for a job.
@@ -87,10 +95,8 @@ impl Job {
             caller,
             work,
             deadline,
-            timing: Timing::default(),
             queued: now,
             alone,
-            in_doubt: false,
         }
     }
 
@@ -113,12 +119,16 @@ impl Job {
 
     /// What `error` means for its caller.
     pub(super) fn failure(&self, error: Error) -> Error {
-        if self.in_doubt || matches!(&self.work, Work::Write(write) if write.is_in_doubt()) {
-            error
-                .with_kind(ErrorKind::OutcomeUnknown)
-                .context("the write may or may not have been stored")
-        } else {
-            error
+        match &self.work {
+            Work::Write(write) if write.is_in_doubt() => in_doubt(error),
+            _ => error,
         }
     }
+}
+
+/// What `error` means for a write that an earlier statement, which got no answer, may have stored.
+pub(super) fn in_doubt(error: Error) -> Error {
+    error
+        .with_kind(ErrorKind::OutcomeUnknown)
+        .context("the write may or may not have been stored")
 }

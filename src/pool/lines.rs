@@ -69,7 +69,9 @@ impl Lines {
         job.id = self.last_id;
         self.enter(&job);
         match job.thread_id() {
-            None if job.timing.urgent => self.tasks.push_front(Job { id: 0, ..job }),
+            None if matches!(&job.work, Work::Task(task) if task.urgent) => {
+                self.tasks.push_front(Job { id: 0, ..job })
+            }
             None => self.tasks.push_back(job),
             Some(thread_id) => match self.backlogs.get_mut(thread_id) {
                 Some(backlog) => backlog.push_back(job),
@@ -146,25 +148,19 @@ impl Lines {
     /// Takes back a job that needs another turn.
     pub(super) fn requeue(&mut self, mut job: Job, now: Instant) {
         job.queued = now;
-        match &job.work {
-            Work::Task(..) => {
+        match &mut job.work {
+            Work::Task(task) => {
                 // Each step has its own deadline and its own place in line.
-                job.queued += job
-                    .timing
-                    .pauses
-                    .as_mut()
-                    .map_or(Duration::ZERO, |next| next());
-                (job.deadline, job.in_doubt) = (job.queued + self.timeout, false);
+                job.queued += task.pauses.as_mut().map_or(Duration::ZERO, |next| next());
+                job.deadline = job.queued + self.timeout;
                 let place = self.resting.partition_point(|it| it.queued <= job.queued);
                 self.resting.insert(place, job);
                 self.wake(now);
             }
             Work::Write(write) => {
+                let thread_id = write.thread_id().to_owned();
                 self.enter(&job);
-                self.backlogs
-                    .entry(write.thread_id().to_owned())
-                    .or_default()
-                    .push_front(job);
+                self.backlogs.entry(thread_id).or_default().push_front(job);
             }
         }
     }

@@ -4,11 +4,12 @@ use std::ops::ControlFlow;
 use std::time::Instant;
 
 use super::Pool;
-use super::job::{Effect, Job, Outcome, Work};
+use super::job::{Effect, Job, Outcome, Work, in_doubt};
 use super::retry::Attempts;
 use super::slot::Slot;
-use crate::ErrorKind;
 use crate::db::batch::{self, Applied};
+use crate::db::receipts;
+use crate::{Error, ErrorKind, lineage};
 
 pub(super) fn jobs(
     pool: &Pool,
@@ -18,7 +19,7 @@ pub(super) fn jobs(
 ) -> Vec<(Job, Outcome)> {
     let waited: u128 = jobs.iter().map(|job| (now - job.queued).as_micros()).sum();
     pool.count(|stats| stats.wait_micros += waited as u64);
-    jobs.iter().for_each(|job| job.caller.begin_turn(now));
+    (jobs.iter()).for_each(|job| job.caller.usage.lock().connected = Some(now));
 
     let outcomes = if jobs.iter().all(|job| job.caller.is_answered()) {
         jobs.iter().map(|_| Outcome::Finished(Ok(()))).collect()
@@ -27,24 +28,36 @@ pub(super) fn jobs(
     } else {
         vec![step(pool, slot, &mut jobs[0])]
     };
-    jobs.iter().for_each(|job| job.caller.end_turn());
+    (jobs.iter()).for_each(|job| job.caller.usage.lock().give_up_connection());
     jobs.into_iter().zip(outcomes).collect()
 }
 
 fn step(pool: &Pool, slot: &mut Slot, job: &mut Job) -> Outcome {
-    let Work::Task(effect, step) = &mut job.work else {
+    let Work::Task(task) = &mut job.work else {
         unreachable!("a job without a thread is a task");
     };
-    let Attempts { result, unanswered } = slot.run(pool, *effect, job.deadline, |session| {
+    let Attempts { result, unanswered } = slot.run(pool, task.effect, job.deadline, |session| {
+        if task.effect == Effect::Reads {
+            // Or a write that seemed not to be there could still arrive after this has looked.
+            let root = || job.caller.thread_id.as_deref().map(lineage::root);
+            receipts::settle(session, |it| root().is_none_or(|root| it.has(&root)))?;
+        }
         let before = session.total_bytes;
-        let flow = step(session);
-        job.caller.add_bytes(session.total_bytes - before);
+        let flow = (task.step)(session);
+        job.caller.usage.lock().bytes += session.total_bytes - before;
         flow
     });
-    job.in_doubt |= unanswered && *effect == Effect::Writes;
+    // A step refuses in these ways only after it has learned what became of its earlier attempts.
+    let is_definite = |error: &Error| {
+        use ErrorKind::{Conflict, Corrupt, InvalidInput, Key};
+        matches!(error.kind(), Conflict | Corrupt | InvalidInput | Key)
+    };
     match result {
         Ok(ControlFlow::Break(())) => Outcome::Finished(Ok(())),
         Ok(ControlFlow::Continue(())) => Outcome::Again,
+        Err(error) if unanswered && task.effect == Effect::Writes && !is_definite(&error) => {
+            job.fail(in_doubt(error))
+        }
         Err(error) => job.fail(error),
     }
 }

@@ -4,10 +4,9 @@ mod align;
 mod compare;
 mod tree;
 
-use postgres::types::Type;
-
+use crate::db::history::find;
 use crate::db::load::{self, Pick};
-use crate::db::{Param, Session, tables};
+use crate::db::{Session, tables};
 use crate::format::limits::check_name;
 use crate::pool::Effect;
 use crate::{Call, Checkpoint, Error, Json, Result, Store};
@@ -93,25 +92,6 @@ impl Store {
 fn check_names<const N: usize>(thread_id: &str, ids: [Option<&str>; N]) -> Result<()> {
     check_name("thread id", thread_id)?;
     (ids.into_iter().flatten()).try_for_each(|id| check_name("checkpoint id", id))
-}
-
-fn find(session: &mut Session, thread_id: &str, prefix: &str) -> Result<Option<String>> {
-    let sql = "(SELECT checkpoint_id FROM neograph_checkpoints
-            WHERE thread_id = $1 AND checkpoint_id = $2)
-        UNION ALL (SELECT checkpoint_id FROM neograph_checkpoints
-            WHERE thread_id = $1 AND $2 <> '' AND starts_with(checkpoint_id, $2))
-        LIMIT 2";
-    let params: [Param; 2] = [(&thread_id, Type::TEXT), (&prefix, Type::TEXT)];
-    let rows = tables::read(session, sql, &params)?;
-    match Vec::<&str>::from_iter(rows.iter().map(|row| row.get(0)))[..] {
-        [] => Ok(None),
-        ref ids if ids.contains(&prefix) => Ok(Some(prefix.to_owned())),
-        [id] => Ok(Some(id.to_owned())),
-        [one, another, ..] => Err(Error::invalid(format!(
-            "several checkpoints of thread {thread_id:?} start with {prefix:?}, such as {one:?} \
-             and {another:?}"
-        ))),
-    }
 }
 
 fn ends(

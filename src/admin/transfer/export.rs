@@ -1,18 +1,17 @@
 //! Writing out whole families, from one snapshot.
 
-use std::collections::{BTreeSet, HashSet};
+use std::collections::BTreeSet;
 use std::io::Write;
-use std::time::Duration;
 
 use serde::Serialize;
 
 use super::abortable::abortable;
 use super::lines::{FORMAT, Line, VERSION};
 use super::stored;
-use crate::admin::listing::{descendants, present};
-use crate::admin::walk::Threads;
+use crate::admin::scan::{BATCH_ROWS, Threads};
+use crate::db::family::descendants;
+use crate::db::threads::present;
 use crate::db::{Session, tables};
-use crate::format::limits::check_name;
 use crate::pool::Effect;
 use crate::{Call, Error, Result, Store, lineage};
 
@@ -59,16 +58,12 @@ impl Store {
         options: ExportOptions,
         sink: impl Write + Send + 'static,
     ) -> Call<Exported> {
-        let timeout = self.options().timeout;
         let ((mut sink, watch), mut failure) = (abortable(sink), None);
-        let body = options.check().map(|()| {
+        let body = options.threads().map(|_| {
             let mut attempt = move |session: &mut Session| {
                 failure.clone().map_or(Ok(()), Err)?;
                 let mut output = Output::new(&mut sink);
-                let written = tables::snapshot(session, |session| {
-                    session.script("SET LOCAL idle_in_transaction_session_timeout = 0")?;
-                    export(session, &options, timeout, &mut output)
-                });
+                let written = tables::snapshot(session, |it| export(it, &options, &mut output));
                 // Another try would have another snapshot.
                 failure = written.clone().err().filter(|_| output.has_begun);
                 written.and_then(|()| output.finish())
@@ -80,54 +75,44 @@ impl Store {
 }
 
 impl ExportOptions {
-    fn check(&self) -> Result<()> {
-        if self.thread_ids.is_empty() == self.prefix.is_none() {
-            return Err(Error::invalid("give either thread ids or a prefix"));
+    fn threads(&self) -> Result<Threads> {
+        match (&self.prefix, self.thread_ids.is_empty()) {
+            (Some(prefix), true) => Threads::with_prefix(prefix),
+            (None, false) => Threads::named(BTreeSet::from_iter(self.thread_ids.clone())),
+            _ => Err(Error::invalid("give either thread ids or a prefix")),
         }
-        check_name("prefix", self.prefix.as_deref().unwrap_or_default())?;
-        (self.thread_ids.iter()).try_for_each(|id| check_name("thread id", id))
     }
 }
 
 fn export(
     session: &mut Session,
     options: &ExportOptions,
-    timeout: Duration,
     output: &mut Output<impl Write>,
 ) -> Result<()> {
-    let mut families = |session: &mut Session, roots: Vec<String>| {
-        let below = descendants(session, &roots)?;
-        let ids = (roots.into_iter().zip(below)).flat_map(|(it, below)| [vec![it], below].concat());
-        stored::each_record(session, ids.collect(), timeout, |line| output.record(&line))
-    };
-    let Some(prefix) = &options.prefix else {
-        require_all(session, &options.thread_ids)?;
-        let roots = BTreeSet::from_iter(options.thread_ids.iter().map(|id| lineage::root(id)));
-        return families(session, Vec::from_iter(roots));
-    };
-    let (mut threads, mut rootless) = (Threads::families(prefix), BTreeSet::new());
-    while let Some(ids) = threads.ahead(session)? {
-        let (subgraphs, roots): (Vec<_>, _) =
-            (ids.iter().cloned()).partition(|id| lineage::is_subgraph(id));
-        threads.advance(subgraphs.len() + roots.len());
-        let above = BTreeSet::from_iter(subgraphs.iter().map(|id| lineage::root(id)));
-        let present_above = present(session, Vec::from_iter(above.clone()))?;
-        rootless.extend(above.into_iter().filter(|id| !present_above.contains(id)));
-        // A root that has only values left counts as gone.
-        let present = present(session, roots.clone())?;
-        let roots = roots.into_iter().filter(|id| present.contains(id));
-        families(session, roots.collect())?;
-        session.connection.allow(timeout);
-    }
-    families(session, Vec::from_iter(rootless))
-}
-
-fn require_all(session: &mut Session, thread_ids: &[String]) -> Result<()> {
-    let present: HashSet<_> = present(session, thread_ids.to_vec())?;
-    for id in thread_ids.iter().filter(|id| !present.contains(*id)) {
+    session.allow_idling()?;
+    let present = present(session, options.thread_ids.clone())?;
+    for id in options
+        .thread_ids
+        .iter()
+        .filter(|id| !present.contains(*id))
+    {
         if descendants(session, std::slice::from_ref(id))?[0].is_empty() {
             return Err(Error::invalid(format!("thread {id:?} has no checkpoints")));
         }
+    }
+    let mut threads = options.threads()?;
+    while !threads.is_done() {
+        let ids = threads.ahead(session, BATCH_ROWS)?;
+        threads.advance(ids.len());
+        let (roots, mut members) = (threads.roots(&ids), Vec::new());
+        for (root, below) in roots.iter().zip(descendants(session, &roots)?) {
+            if !below.is_empty() {
+                threads.pass(root);
+            }
+            members.extend([root.clone()].into_iter().chain(below));
+        }
+        stored::each_record(session, members, |line| output.record(&line))?;
+        session.restart_timeout();
     }
     Ok(())
 }

@@ -4,7 +4,6 @@ use std::collections::BTreeMap;
 use std::io::Read;
 use std::ops::ControlFlow::{self, Break, Continue};
 use std::sync::Arc;
-use std::time::Duration;
 
 use serde::Serialize;
 
@@ -14,9 +13,9 @@ use super::input::{Input, Record};
 use super::lines::Line;
 use super::restore::Restore;
 use super::stored;
-use crate::admin::listing::{descendants, present};
-use crate::db::locks::locked;
-use crate::db::{Session, batch};
+use crate::db::family::descendants;
+use crate::db::threads::present;
+use crate::db::{Scope, Session, Transaction};
 use crate::pool::Effect;
 use crate::sync::Mutex;
 use crate::{Call, Error, ErrorKind, Json, Result, Store};
@@ -68,9 +67,8 @@ impl Store {
         let (source, watch) = abortable(source);
         let mut import = Import {
             input: Input::new(source),
-            timeout: self.options().timeout,
             family: None,
-            failure: None,
+            transaction: Transaction::default(),
             imported: Arc::default(),
             refused: None,
         };
@@ -89,11 +87,9 @@ impl Store {
 
 struct Import<R> {
     input: Input<R>,
-    timeout: Duration,
     /// The one that is under way.
     family: Option<Family>,
-    /// Why a family failed whose records cannot be read again.
-    failure: Option<Error>,
+    transaction: Transaction<(Arrival, Exported)>,
     imported: Arc<Mutex<Imported>>,
     /// How many families were refused, and why the first was.
     refused: Option<(u64, String)>,
@@ -102,8 +98,10 @@ struct Import<R> {
 struct Family {
     root: String,
     held: Vec<Record>,
-    /// Records beyond those have been read.
+    /// Records beyond those have been read, so they cannot be stored by another try.
     is_streamed: bool,
+    /// Why the last try failed.
+    failure: Option<Error>,
 }
 
 impl<R: Read> Import<R> {
@@ -112,7 +110,6 @@ impl<R: Read> Import<R> {
         session: &mut Session,
         report: &mut impl FnMut(&str, Arrival),
     ) -> Result<ControlFlow<Imported>> {
-        self.failure.clone().map_or(Ok(()), Err)?;
         let Some(mut family) = self.next_family()? else {
             return match &self.refused {
                 None => Ok(Break(*self.imported.lock())),
@@ -120,29 +117,36 @@ impl<R: Read> Import<R> {
                 Some((count, why)) => Err(conflict(format!("refused {count} families: {why}"))),
             };
         };
-        session.connection.allow(self.timeout);
-        let (mut arrival, mut counted) = (Arrival::Claimed, Exported::default());
-        let result = locked(session, &[family.root.clone()], true, |session| {
-            batch::check_claim(session, &family.root)?;
-            arrival = self.take_in(session, &mut family, &mut counted)?;
-            match arrival {
-                Arrival::Differs => Err(conflict(String::new())),
-                _ => Ok(()),
-            }
-        });
-        match result {
+        session.restart_timeout();
+        let (root, mut refusal) = (family.root.clone(), Arrival::Claimed);
+        let result = self
+            .transaction
+            .run(session, Scope::Writing(&root), |session| {
+                if let (true, Some(failure)) = (family.is_streamed, &family.failure) {
+                    // Without its SQLSTATE, which could ask for yet another try.
+                    return Err(Error::new(failure.kind(), failure.to_string()));
+                }
+                let taken = family.take_in(session, &mut self.input);
+                family.failure = taken.as_ref().err().cloned();
+                taken?.ok_or_else(|| {
+                    refusal = Arrival::Differs;
+                    conflict(String::new())
+                })
+            });
+        let (arrival, counted) = match result {
+            Ok(outcome) => outcome,
             Err(error) if error.kind() == ErrorKind::Conflict => {
                 while self.input.next_record()?.is_some() {}
+                (refusal, Exported::default())
             }
             Err(error) => {
-                self.failure = family.is_streamed.then(|| error.clone());
+                family.failure = Some(error.clone());
                 self.family = Some(family);
                 return Err(error);
             }
-            Ok(()) => {}
-        }
-        self.tally(&family.root, arrival, counted);
-        report(&family.root, arrival);
+        };
+        self.tally(&root, arrival, counted);
+        report(&root, arrival);
         Ok(Continue(()))
     }
 
@@ -164,55 +168,8 @@ impl<R: Read> Import<R> {
             root,
             held,
             is_streamed: false,
+            failure: None,
         }))
-    }
-
-    /// Stores the family if the database has nothing of it, and otherwise compares the two.
-    fn take_in(
-        &mut self,
-        session: &mut Session,
-        family: &mut Family,
-        counted: &mut Exported,
-    ) -> Result<Arrival> {
-        let root = vec![family.root.clone()];
-        let below = descendants(session, &root)?.remove(0);
-        let is_new = below.is_empty() && present(session, root.clone())?.is_empty();
-        let (mut restore, mut theirs) = (Restore::default(), Fingerprint::default());
-        let mut held = family.held.iter();
-        loop {
-            let record = match held.next() {
-                Some(record) => Ok(Some(record.clone())),
-                None => {
-                    let next = self.input.next_record();
-                    family.is_streamed |= !matches!(next, Ok(None));
-                    next
-                }
-            };
-            session.connection.allow(self.timeout);
-            let Some(Record { line, number, .. }) = record? else {
-                break;
-            };
-            counted.count(&line);
-            if !is_new {
-                theirs.add(line);
-            } else if !(restore.add(session, line))
-                .map_err(|error| error.context(format_args!("line {number}")))?
-            {
-                return Ok(Arrival::Differs);
-            }
-        }
-        if is_new {
-            return restore.set_times(session).map(|()| Arrival::Imported);
-        }
-        let mut ours = Fingerprint::default();
-        stored::each_record(session, [root, below].concat(), self.timeout, |line| {
-            ours.add(line);
-            Ok(())
-        })?;
-        Ok(match ours == theirs {
-            true => Arrival::Unchanged,
-            false => Arrival::Differs,
-        })
     }
 
     fn tally(&mut self, root: &str, arrival: Arrival, counted: Exported) {
@@ -230,6 +187,51 @@ impl<R: Read> Import<R> {
         };
         let first = || (0, format!("thread {root:?} {why}"));
         self.refused.get_or_insert_with(first).0 += 1;
+    }
+}
+
+impl Family {
+    /// Stores the family if the database has nothing of it, and otherwise compares the two. It
+    /// returns nothing if they differ.
+    fn take_in(
+        &mut self,
+        session: &mut Session,
+        input: &mut Input<impl Read>,
+    ) -> Result<Option<(Arrival, Exported)>> {
+        let root = vec![self.root.clone()];
+        let below = descendants(session, &root)?.remove(0);
+        let is_new = below.is_empty() && present(session, root.clone())?.is_empty();
+        let (mut restore, mut theirs) = (Restore::default(), Fingerprint::default());
+        let (mut held, mut counted) = (self.held.iter(), Exported::default());
+        loop {
+            let record = held.next().cloned().map(Ok).or_else(|| {
+                let next = input.next_record().transpose();
+                self.is_streamed |= next.is_some();
+                next
+            });
+            session.restart_timeout();
+            let Some(Record { line, number, .. }) = record.transpose()? else {
+                break;
+            };
+            counted.count(&line);
+            if !is_new {
+                theirs.add(line);
+            } else if !(restore.add(session, line))
+                .map_err(|error| error.context(format_args!("line {number}")))?
+            {
+                return Ok(None);
+            }
+        }
+        if is_new {
+            restore.set_times(session)?;
+            return Ok(Some((Arrival::Imported, counted)));
+        }
+        let mut ours = Fingerprint::default();
+        stored::each_record(session, [root, below].concat(), |line| {
+            ours.add(line);
+            Ok(())
+        })?;
+        Ok((ours == theirs).then_some((Arrival::Unchanged, counted)))
     }
 }
 

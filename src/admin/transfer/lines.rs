@@ -5,9 +5,12 @@
 //! in strings, which keeps it exact through any tool that rewrites the lines.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::io;
 
 use serde::{Deserialize, Serialize};
+use serde_json::ser::{Formatter, Serializer};
 
+use crate::db::budgets::{Budget, BudgetEffect};
 use crate::{Checkpoint, Json, PendingWrite, Phase};
 
 pub(super) const FORMAT: &str = "neograph-pg export";
@@ -35,7 +38,6 @@ pub(super) struct CheckpointLine {
     parent_id: String,
     current_node: String,
     next_nodes: Vec<String>,
-    #[serde(with = "phase")]
     interrupt_phase: Phase,
     barrier_state: BTreeMap<String, BTreeSet<String>>,
     step: i64,
@@ -43,11 +45,8 @@ pub(super) struct CheckpointLine {
     schema_version: u32,
     /// Unix milliseconds by the server's clock. Rows from before the migration have none.
     pub(super) saved_at: Option<i64>,
-    #[serde(with = "text")]
     metadata: Json,
-    #[serde(with = "text")]
     channel_versions: Json,
-    #[serde(with = "text")]
     channel_values: Json,
 }
 
@@ -63,30 +62,9 @@ pub(super) struct WriteLine {
     step: i64,
     timestamp: i64,
     pub(super) saved_at: Option<i64>,
-    #[serde(with = "text")]
     writes: Json,
-    #[serde(with = "text")]
     command: Json,
-    #[serde(with = "text")]
     sends: Json,
-}
-
-/// The thread has a managed budget.
-#[derive(Clone, Deserialize, Serialize)]
-#[serde(deny_unknown_fields)]
-pub(super) struct Budget {
-    pub(super) thread_id: String,
-    pub(super) head: Option<String>,
-}
-
-#[derive(Clone, Deserialize, Serialize)]
-#[serde(deny_unknown_fields)]
-pub(super) struct BudgetEffect {
-    pub(super) thread_id: String,
-    pub(super) generation: String,
-    pub(super) effect_id: String,
-    #[serde(with = "text")]
-    pub(super) effect: Json,
 }
 
 impl Line {
@@ -101,8 +79,29 @@ impl Line {
         }
     }
 
-    pub(super) fn write(&self, to: impl std::io::Write) {
-        serde_json::to_writer(to, self).expect("strings and numbers always serialize");
+    pub(super) fn write(&self, to: impl io::Write) {
+        let written = self.serialize(&mut Serializer::with_formatter(to, OneLine));
+        written.expect("strings and numbers always serialize");
+    }
+}
+
+/// Also escapes the characters that JSON allows in a string, but at which some readers end a line,
+/// as Python's `splitlines` does.
+struct OneLine;
+
+impl Formatter for OneLine {
+    fn write_string_fragment<W>(&mut self, to: &mut W, mut text: &str) -> io::Result<()>
+    where
+        W: io::Write + ?Sized,
+    {
+        let ends_line = |c| matches!(c, '\u{85}' | '\u{2028}' | '\u{2029}');
+        while !text.is_ascii()
+            && let Some((at, end)) = text.char_indices().find(|&(_, c)| ends_line(c))
+        {
+            write!(to, "{}\\u{:04x}", &text[..at], u32::from(end))?;
+            text = &text[at + end.len_utf8()..];
+        }
+        to.write_all(text.as_bytes())
     }
 }
 
@@ -178,36 +177,5 @@ impl WriteLine {
             command: self.command,
             sends: self.sends,
         }
-    }
-}
-
-mod text {
-    use serde::de::{Deserialize, Deserializer, Error};
-
-    use crate::Json;
-
-    pub(super) fn serialize<S: serde::Serializer>(json: &Json, to: S) -> Result<S::Ok, S::Error> {
-        to.serialize_str(json.as_str())
-    }
-
-    pub(super) fn deserialize<'a, D: Deserializer<'a>>(from: D) -> Result<Json, D::Error> {
-        Json::parse(String::deserialize(from)?)
-            .map_err(|error| Error::custom(format_args!("a stored value is {error} of that value")))
-    }
-}
-
-mod phase {
-    use serde::de::{Deserialize, Deserializer, Error};
-
-    use crate::Phase;
-
-    pub(super) fn serialize<S: serde::Serializer>(phase: &Phase, to: S) -> Result<S::Ok, S::Error> {
-        to.serialize_str(phase.as_str())
-    }
-
-    pub(super) fn deserialize<'a, D: Deserializer<'a>>(from: D) -> Result<Phase, D::Error> {
-        let name = String::deserialize(from)?;
-        Phase::from_name(&name)
-            .ok_or_else(|| Error::custom(format_args!("unknown interrupt_phase {name:?}")))
     }
 }

@@ -3,8 +3,9 @@
 -- each row's header and numbers.
 SELECT
     total.checkpoints,
+    latest.checkpoint_id AS latest_id,
     coalesce(greatest(latest.active, (
-        SELECT max(coalesce((date_part('epoch', r.ngpg_saved_at) * 1000)::bigint, r.timestamp_ms))
+        SELECT max(coalesce({saved_at}, r.timestamp_ms))
         FROM neograph_checkpoint_writes AS r
         WHERE r.thread_id = asked.thread_id
     )), 0) AS last_activity,
@@ -13,8 +14,7 @@ SELECT
     CASE
         WHEN latest.interrupt_phase LIKE '%updated'
             THEN (coalesce((
-                SELECT  -- noqa: LT09
-                    ARRAY[CASE WHEN r.interrupt_phase NOT LIKE '%completed' THEN r.current_node END]
+                SELECT ARRAY[CASE WHEN {is_pause} THEN r.current_node END]
                 FROM neograph_checkpoints AS r
                 WHERE r.thread_id = asked.thread_id AND r.interrupt_phase NOT LIKE '%updated'
                 ORDER BY {newest_first}  -- noqa: RF02
@@ -22,7 +22,7 @@ SELECT
             ), ARRAY[
                 CASE WHEN NOT latest.is_last THEN coalesce(latest.next_nodes ->> 0, '') END
             ]))[1]
-        WHEN latest.interrupt_phase NOT LIKE '%completed' THEN latest.current_node
+        WHEN latest.is_pause THEN latest.current_node
     END AS waiting_at,
     coalesce(latest.is_last, FALSE) AS is_last,
     exists(
@@ -33,11 +33,13 @@ SELECT
 FROM (SELECT 1) AS one_row  -- noqa: ST11
 LEFT JOIN LATERAL (  -- noqa: ST05
     SELECT
+        r.checkpoint_id,
         r.interrupt_phase,
         r.current_node,
         r.next_nodes,
+        {is_pause} AS is_pause,
         r.next_nodes <@ '["__end__"]' AS is_last,
-        coalesce((date_part('epoch', r.ngpg_saved_at) * 1000)::bigint, r.timestamp_ms) AS active
+        coalesce({saved_at}, r.timestamp_ms) AS active
     FROM neograph_checkpoints AS r
     WHERE r.thread_id = asked.thread_id
     ORDER BY {newest_first}

@@ -1,9 +1,10 @@
--- The value rows that $2 lists for the thread `asked`, and all that they rest on, each once.
+-- Some `columns` of the value rows whose channels and versions `asked.keys` lists, and of all that
+-- they rest on, each once.
 WITH RECURSIVE needed (channel, version) AS (
     SELECT
         wanted.key ->> 0,
         (wanted.key ->> 1)::bigint
-    FROM jsonb_array_elements($2::jsonb -> asked.thread_id) AS wanted (key)
+    FROM jsonb_array_elements(asked.keys) AS wanted (key)
     UNION
     SELECT
         needed.channel,
@@ -17,11 +18,9 @@ WITH RECURSIVE needed (channel, version) AS (
     ) AS link
 )
 
-SELECT
-    NULL::text[] AS head,
-    stored.*
+SELECT stored.*
 FROM needed, LATERAL (
-    SELECT {value} FROM neograph_checkpoint_blobs AS b
+    SELECT {columns} FROM neograph_checkpoint_blobs AS b
     WHERE
         b.thread_id = asked.thread_id AND b.channel = needed.channel AND b.version = needed.version
     OFFSET 0

@@ -54,21 +54,26 @@ BEGIN
 END
 $$;
 
--- Erases threads whose locks are held, and returns the number of their checkpoints. A budget's
--- totals stay, so that erasing a thread does not renew it; its effects hold the model's replies.
-CREATE OR REPLACE FUNCTION neograph_pg_erase_v2(threads text[]) RETURNS bigint
+-- Erases threads whose roots' locks are held, and ends the claims on them. Where only a subgraph
+-- goes, the claim on its root ends too, unless it is one of `ours`: that holder's next step would
+-- bring the subgraph back.
+--
+-- A budget's totals stay, so that erasing a thread does not renew it. Its effects go, because they
+-- hold the model's replies. locks.rs says why it does not wait long for a row.
+CREATE OR REPLACE FUNCTION neograph_pg_erase_v3(threads text[], roots text[], ours bigint[])
+RETURNS void
 LANGUAGE plpgsql
-SET plan_cache_mode = force_generic_plan SET enable_seqscan = off SET jit = off AS $$
+SET plan_cache_mode = force_generic_plan SET enable_seqscan = off SET jit = off
+SET lock_timeout = '50ms' AS $$
 DECLARE
-    deleted bigint;
+    claimable text[] := threads || roots;
 BEGIN
-    DELETE FROM neograph_pg_claims AS c WHERE c.thread_id = ANY (threads);
+    DELETE FROM neograph_pg_claims AS c
+    WHERE c.thread_id = ANY (claimable) AND (c.thread_id = ANY (threads) OR c.holder <> ALL (ours));
     DELETE FROM neograph_checkpoint_managed_budget_effects AS e WHERE e.thread_id = ANY (threads);
     DELETE FROM neograph_checkpoint_writes AS w WHERE w.thread_id = ANY (threads);
     DELETE FROM neograph_checkpoint_blobs AS b WHERE b.thread_id = ANY (threads);
     DELETE FROM neograph_checkpoints AS c WHERE c.thread_id = ANY (threads);
-    GET DIAGNOSTICS deleted = ROW_COUNT;
-    RETURN deleted;
 END
 $$;
 
@@ -77,7 +82,7 @@ $$;
 --
 -- Another's claim does not stop it: the holder loses the claim, so a late step revives nothing.
 -- But a holder that has lost its own must not erase its successor's work.
-CREATE OR REPLACE FUNCTION neograph_pg_delete_v2(
+CREATE OR REPLACE FUNCTION neograph_pg_delete_v3(
     thread text, root text, claim bigint, ledger text, receipt bigint, turn integer, nth integer,
     durable boolean,
     key text, tenant text, seen text[], descendants text[]
@@ -106,11 +111,9 @@ BEGIN
     IF subgraphs <> seen THEN
         RETURN neograph_pg_refuse_v2(ledger, receipt, nth, 'subgraphs ' || to_json(subgraphs));
     END IF;
-    IF root <> thread THEN
-        DELETE FROM neograph_pg_claims AS c
-        WHERE c.thread_id = root AND c.holder IS DISTINCT FROM claim;
-    END IF;
-    ignored := neograph_pg_erase_v2(thread || descendants);
+    ignored := neograph_pg_erase_v3(
+        thread || descendants, ARRAY[root], array_remove(ARRAY[claim], NULL)
+    );
     RETURN NULL;
 END
 $$;

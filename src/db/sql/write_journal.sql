@@ -1,7 +1,11 @@
--- Stores a thread's head $4 and, unless it is NULL, the effect $5. A head obliges its thread.
+-- Obliges the thread $1. Unless they are NULL, stores its head $4, and the effect $5 as $3 of the
+-- generation $2.
 WITH head AS (
     INSERT INTO neograph_checkpoint_managed_budget_heads (thread_id, head_json)
-    VALUES ($1, $4::jsonb)
+    SELECT
+        $1 AS thread_id,
+        $4::jsonb AS head_json
+    WHERE $4 IS NOT NULL
     ON CONFLICT (thread_id) DO UPDATE SET head_json = excluded.head_json
 ),
 

@@ -1,2 +1,0 @@
-SELECT 1 FROM neograph_checkpoint_managed_budget_obligations
-WHERE thread_id = $1
