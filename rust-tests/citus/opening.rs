@@ -3,7 +3,7 @@
 use neograph_pg::{ErrorKind, Storage, Store, ThreadQuery, distribution_sql, migration_sql};
 
 use super::Load;
-use crate::support::cluster::pg_program;
+use crate::support::cluster::psql;
 use crate::support::database::{Database, options, with_settings};
 use crate::support::original::{Release, create_tables, fill};
 use crate::support::records::{chat, latest, list, save_all};
@@ -25,16 +25,6 @@ fn distribute_by_hand(database: &Database, blobs_with: &str) {
         SELECT create_distributed_table(
             'neograph_checkpoint_blobs', 'thread_id', colocate_with => '{blobs_with}')"
     ));
-}
-
-fn psql(database: &Database, sql: &str) {
-    let file = tempfile::NamedTempFile::new().unwrap();
-    std::fs::write(&file, sql).unwrap();
-    let mut psql = pg_program("psql");
-    psql.args(["-X", "-v", "ON_ERROR_STOP=1", &database.url(), "-f"]);
-    let output = psql.arg(file.path()).output().unwrap();
-    let errors = String::from_utf8_lossy(&output.stderr);
-    assert!(output.status.success(), "{errors}");
 }
 
 fn assert_works(store: &Store) {
@@ -125,8 +115,8 @@ fn the_printed_sql_distributes_for_a_role_that_owns_nothing() {
     let database = Database::new();
     let role = database.name();
     database.execute(&format!("CREATE ROLE {role}"));
-    psql(&database, &distribution_sql(None));
-    psql(&database, &migration_sql(Some(role)));
+    psql(&database.url(), &distribution_sql(None));
+    psql(&database.url(), &migration_sql(Some(role)));
     assert_eq!(database.number(DISTRIBUTED), THREAD_TABLES);
     let password = database.url();
     let password = password.split([':', '@']).nth(2).unwrap();

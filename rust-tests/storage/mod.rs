@@ -1,5 +1,6 @@
 //! What is saved is what loads.
 
+mod bulk_deletes;
 mod changes;
 mod damage;
 mod encrypted;

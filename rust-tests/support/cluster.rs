@@ -24,6 +24,14 @@ pub fn pg_program(name: &str) -> Command {
     command
 }
 
+/// Runs `script` with psql, and fails the test at its first error.
+pub fn psql(url: &str, script: &str) {
+    let file = tempfile::NamedTempFile::new().unwrap();
+    fs::write(&file, script).unwrap();
+    let arguments = ["-X", "-v", "ON_ERROR_STOP=1", url, "-f"];
+    run(pg_program("psql").args(arguments).arg(file.path()));
+}
+
 /// The account that servers run as. They refuse to be root.
 pub fn server_account() -> User {
     let account = match Uid::effective() {

@@ -54,13 +54,14 @@ pub fn create_tables(database: &Database, release: Release) {
 }
 
 /// Adds threads `t0`, `t1`, … with checkpoints `<thread>-<step>` from 1. In each, the channel `n`
-/// holds the step, which is also its version and the timestamp.
+/// holds the step, which is also its version and the timestamp. They arrive as from a dump.
 pub fn fill(database: &Database, threads: usize, steps: usize) {
     let rows = format!("generate_series(0, {threads} - 1) AS t, generate_series(1, {steps}) AS s");
     database.execute(&format!(
-        "INSERT INTO neograph_checkpoint_blobs (thread_id, channel, version, blob_data)
+        "SELECT set_config('search_path', '', true);
+        INSERT INTO public.neograph_checkpoint_blobs (thread_id, channel, version, blob_data)
         SELECT 't' || t, 'n', s, to_jsonb(s) FROM {rows};
-        INSERT INTO neograph_checkpoints
+        INSERT INTO public.neograph_checkpoints
             (thread_id, checkpoint_id, channel_versions, global_version, step, timestamp_ms)
         SELECT 't' || t, concat('t', t, '-', s), jsonb_build_object('n', s), s, s, s FROM {rows}"
     ));

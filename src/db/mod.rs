@@ -31,6 +31,7 @@ mod session;
 mod shared;
 mod soundness;
 pub(crate) mod sql;
+pub(crate) mod stale_mirrors;
 pub(crate) mod summary;
 pub(crate) mod tables;
 pub(crate) mod threads;

@@ -25,6 +25,13 @@ pub(super) const REVISION: u32 = 3;
 /// What a transaction that changes the schema starts with.
 pub(super) const CITUS_SETTINGS: &str = include_str!("sql/schema/citus_settings.sql");
 
+/// The tables whose grants and policies follow those of the three that hold checkpoints.
+const GUARDED_TABLES: &str = "{side_tables}, neograph_checkpoint_managed_budget_migrations";
+
+/// In a trigger, the schema of our tables. The partition that it fires on may be in another.
+const TRIGGER_SCHEMA: &str = "(SELECT relnamespace::regnamespace::text FROM pg_class
+        WHERE oid = coalesce(pg_partition_root(TG_RELID), TG_RELID))";
+
 fn scripts() -> String {
     let scripts = [
         CITUS_SETTINGS,
@@ -39,10 +46,18 @@ fn scripts() -> String {
         &sql::fill_save(include_str!("sql/schema/save_many.sql"), "[i]"),
         include_str!("sql/schema/read.sql"),
         include_str!("sql/schema/triggers.sql"),
+        include_str!("sql/schema/chains.sql"),
         include_str!("sql/schema/rebase.sql"),
+        include_str!("sql/schema/recheck.sql"),
+        include_str!("sql/schema/stale_mirrors.sql"),
         include_str!("sql/schema/citus_functions.sql"),
+        include_str!("sql/schema/grants.sql"),
+        include_str!("sql/schema/policies.sql"),
     ];
-    sql::fill(&scripts.join("\n"))
+    let scripts = (scripts.join("\n"))
+        .replace("{guarded_tables}", GUARDED_TABLES)
+        .replace("{trigger_schema}", TRIGGER_SCHEMA);
+    sql::fill(&scripts)
 }
 
 /// Every script, and then the stamp: a comment on a column, so that it goes whenever the table does.

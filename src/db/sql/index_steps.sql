@@ -28,9 +28,11 @@ parts AS (
 
 SELECT
     CASE t.relkind
-        WHEN 'p' THEN format('DO %L', format(
-            'BEGIN SET LOCAL lock_timeout = 100; %s INDEX %s; END', step.verb, step.object
-        ))
+        WHEN 'p'
+            THEN
+                format('DO %L', format(
+                    'BEGIN SET LOCAL lock_timeout = 100; %s INDEX %s; END', step.verb, step.object
+                ))
         ELSE format('%s INDEX {concurrently} %s', step.verb, step.object)
     END AS statement
 FROM parts
@@ -38,14 +40,15 @@ INNER JOIN pg_class AS t ON parts.target = t.oid
 LEFT JOIN pg_class AS earlier
     ON t.relnamespace = earlier.relnamespace AND earlier.relname = parts.name::name
 LEFT JOIN pg_index AS i ON earlier.oid = i.indexrelid
-CROSS JOIN LATERAL (
-    VALUES
-    -- A build that was interrupted leaves an invalid index under the name.
-    (1, 'DROP', earlier.oid::regclass::text, NOT i.indisvalid),
-    (
-        2, 'CREATE', format('%I ON %s %s', parts.name, parts.target, parts.definition),
-        i.indisvalid IS NOT true
-    )
-) AS step (nth, verb, object, is_needed)
+CROSS JOIN
+    LATERAL (
+        VALUES
+        -- A build that was interrupted leaves an invalid index under the name.
+        (1, 'DROP', earlier.oid::regclass::text, NOT i.indisvalid),
+        (
+            2, 'CREATE', format('%I ON %s %s', parts.name, parts.target, parts.definition),
+            i.indisvalid IS NOT true
+        )
+    ) AS step (nth, verb, object, is_needed)
 WHERE step.is_needed
 ORDER BY t.relkind = 'p', parts.name, step.nth

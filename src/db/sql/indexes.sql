@@ -6,7 +6,7 @@ WITH here AS (
         c.relname
     FROM pg_class AS c
     INNER JOIN pg_namespace AS n ON c.relnamespace = n.oid
-    WHERE n.nspname = current_schema() AND c.relname ^@ 'neograph_'
+    WHERE n.nspname = current_schema() AND starts_with(c.relname, 'neograph_')
 ),
 
 -- The ids that share a prefix are neighbours in a primary key only if it compares them by bytes.
@@ -15,10 +15,12 @@ ids AS (
     SELECT
         coalesce(bool_and(
             CASE co.collprovider
-                WHEN 'd' THEN CASE coalesce(to_jsonb(d) ->> 'datlocprovider', 'c')
-                    WHEN 'c' THEN d.datcollate IN ('C', 'POSIX')
-                    ELSE to_jsonb(d) ->> 'datlocprovider' = 'b'
-                END
+                WHEN 'd'
+                    THEN
+                        CASE coalesce(to_jsonb(d) ->> 'datlocprovider', 'c')
+                            WHEN 'c' THEN d.datcollate IN ('C', 'POSIX')
+                            ELSE to_jsonb(d) ->> 'datlocprovider' = 'b'
+                        END
                 WHEN 'c' THEN co.collcollate IN ('C', 'POSIX')
                 ELSE co.collprovider = 'b'
             END

@@ -29,7 +29,7 @@ functions AS (
         p.prosrc
     FROM pg_proc AS p
     INNER JOIN pg_namespace AS n ON p.pronamespace = n.oid
-    WHERE n.nspname = current_schema() AND p.proname ^@ 'neograph_pg_'
+    WHERE n.nspname = current_schema() AND starts_with(p.proname, 'neograph_pg_')
 ),
 
 indexes AS ({indexes})
@@ -43,7 +43,10 @@ SELECT
     ) AS stamp,
     array(SELECT attributes.path FROM attributes) AS paths,
     array(SELECT indexes.name FROM indexes) AS wanted_indexes,
-    array(SELECT indexes.name FROM indexes WHERE NOT indexes.is_built) AS missing_indexes,
+    array(
+        SELECT indexes.name FROM indexes
+        WHERE NOT indexes.is_built
+    ) AS missing_indexes,
     $1 <@ array(
         SELECT functions.proname::text FROM functions
         UNION ALL
@@ -56,7 +59,7 @@ SELECT
     exists(
         SELECT FROM functions
         INNER JOIN pg_trigger AS t ON functions.oid = t.tgfoid
-        WHERE t.tgname ^@ 'neograph_pg_' AND t.tgenabled NOT IN ('O', 'A')
+        WHERE starts_with(t.tgname, 'neograph_pg_') AND t.tgenabled NOT IN ('O', 'A')
     ) AS has_disabled_trigger,
     to_regclass('pg_catalog.pg_dist_partition') IS NOT NULL AS has_citus,
     exists(

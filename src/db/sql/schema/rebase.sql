@@ -1,228 +1,164 @@
 -- Deleting or editing a value row never breaks another. A clean-up or a redaction that users wrote
 -- for NeoGraph's own store relies on this.
+--
+-- A row that another client deleted or edited has lost its text. Three arrays describe such rows,
+-- with one element for each channel of each thread: `threads`, `channels`, and `lost`, which maps
+-- the versions of that channel's lost rows to their bases.
 
--- What one row makes of its base's text: `patch` as in format/frame.rs and format/patch.rs, or
--- format 1's `tail`. NULL if the patch is compressed, which only a client can read.
-CREATE OR REPLACE FUNCTION neograph_pg_apply_v2(base bytea, patch bytea, tail bytea) RETURNS bytea
-LANGUAGE plpgsql IMMUTABLE AS $$
-DECLARE
-    numbers integer[];
-    steps integer;
-    new_at integer;
-    pieces bytea[] := '{}';
+-- The rows that are patches on lost rows. `nth` is their channel's position in the arrays.
+CREATE OR REPLACE FUNCTION neograph_pg_heirs_v3(threads text[], channels text[], lost jsonb[])
+RETURNS TABLE (nth bigint, version bigint, base bigint)
+LANGUAGE plpgsql SET plan_cache_mode = force_custom_plan SET enable_nestloop = on AS $$
 BEGIN
-    IF patch IS NULL THEN
-        RETURN substr(base, 1, length(base) - 1)
-            || CASE WHEN get_byte(tail, 0) = ascii('"') OR length(tail) = 2 THEN '' ELSE ',' END::bytea
-            || substr(tail, 2);
-    ELSIF get_byte(patch, 0) <> 0 OR base IS NULL THEN
-        RETURN NULL;
-    END IF;
-    steps := ('x' || encode(substr(patch, 2, 4), 'hex'))::bit(32)::integer;
-    numbers := ARRAY(
-        SELECT ('x' || encode(substr(patch, 2 + 4 * n, 4), 'hex'))::bit(32)::integer
-        FROM generate_series(1, 3 * steps) AS n
-    );
-    new_at := 6 + 12 * steps;
-    FOR i IN 1..3 * steps BY 3 LOOP
-        pieces := pieces || substr(patch, new_at, numbers[i]);
-        pieces := pieces || substr(base, numbers[i + 1] + 1, numbers[i + 2]);
-        new_at := new_at + numbers[i];
-    END LOOP;
-    -- The checksum takes the last eight bytes.
-    pieces := pieces || substr(patch, new_at, length(patch) - 8 - new_at + 1);
-    RETURN (SELECT string_agg(piece, '') FROM unnest(pieces) AS piece);
+    RETURN QUERY
+    SELECT u.nth, b.version, b.ngpg_base
+    FROM unnest(threads, channels, lost) WITH ORDINALITY AS u (thread_id, channel, versions, nth)
+    JOIN neograph_checkpoint_blobs AS b USING (thread_id, channel)
+    WHERE b.ngpg_base IS NOT NULL AND u.versions ? b.ngpg_base::text
+        -- Citus picks the shard by this.
+        AND (NOT neograph_pg_distributed_v2() OR b.thread_id = ANY (threads))
+    ORDER BY u.nth;
 END
 $$;
 
--- Makes whole the mirrored rows `heirs` of one channel. The other arrays describe that channel's
--- rows that have just been deleted or edited, as they were.
-CREATE OR REPLACE FUNCTION neograph_pg_make_whole_v2(
-    thread text, name text, heirs bigint[],
-    numbers bigint[], bases bigint[], patches bytea[], texts text[]
-) RETURNS void
-LANGUAGE plpgsql SET enable_seqscan = off AS $$
-DECLARE
-    places jsonb := (SELECT jsonb_object_agg(n, i) FROM unnest(numbers) WITH ORDINALITY AS u (n, i));
-    heir bigint;
-    at bigint;
-    link record;
-    i integer;
-    -- From the heir back to a whole value.
-    seen bigint[];
-    chain_patches bytea[];
-    chain_texts bytea[];
-    exact bytea;
+-- Takes the token from each checkpoint that names a lost row, and says whether any had one. A store
+-- builds a save on what it remembers of a checkpoint only while its token is the same.
+CREATE OR REPLACE FUNCTION neograph_pg_disown_v3(threads text[], channels text[], lost jsonb[])
+RETURNS boolean
+LANGUAGE plpgsql SET plan_cache_mode = force_custom_plan SET enable_nestloop = on AS $$
 BEGIN
-    FOREACH heir IN ARRAY heirs LOOP
-        at := heir;
-        seen := '{}';
-        chain_patches := '{}';
-        chain_texts := '{}';
-        -- Only damage could make a cycle.
-        WHILE at IS NOT NULL AND at <> ALL (seen) LOOP
-            i := places ->> at::text;
-            IF i IS NOT NULL THEN
-                SELECT bases[i] AS base, patches[i] AS patch, texts[i] AS piece INTO link;
-            ELSE
-                SELECT b.ngpg_base AS base, b.ngpg_patch AS patch,
-                    coalesce(b.ngpg_tail, b.blob_text) AS piece
-                INTO link FROM neograph_checkpoint_blobs AS b
-                WHERE b.thread_id = thread AND b.channel = name AND b.version = at;
-            END IF;
-            seen := seen || at;
-            chain_patches := array_append(chain_patches, link.patch);
-            chain_texts := array_append(chain_texts, convert_to(link.piece, 'UTF8'));
-            at := link.base;
-        END LOOP;
-        exact := CASE WHEN at IS NULL THEN chain_texts[cardinality(seen)] END;
-        FOR n IN REVERSE cardinality(seen) - 1..1 LOOP
-            exact := neograph_pg_apply_v2(exact, chain_patches[n], chain_texts[n]);
-        END LOOP;
-        IF exact IS NULL THEN
-            RAISE 'version % of channel "%" in thread "%" rests on a row that this would remove',
-                heir, name, thread USING ERRCODE = '0A000', HINT = 'Use neograph-pg prune.';
-        END IF;
-        UPDATE neograph_checkpoint_blobs AS b
-        SET blob_text = convert_from(exact, 'UTF8'), ngpg_base = NULL, ngpg_patch = NULL,
-            ngpg_tail = NULL, ngpg_place = NULL
-        WHERE b.thread_id = thread AND b.channel = name AND b.version = heir;
-    END LOOP;
+    UPDATE neograph_checkpoints AS c SET ngpg_token = NULL
+    FROM unnest(threads, channels, lost) AS u (thread_id, channel, versions)
+    WHERE c.thread_id = u.thread_id AND c.ngpg_token IS NOT NULL
+        AND u.versions ? (c.channel_versions ->> u.channel)
+        AND (NOT neograph_pg_distributed_v2() OR c.thread_id = ANY (threads));
+    RETURN FOUND;
 END
 $$;
 
--- Those of the rows in `bases`, a map from each to its base, that `starts` lead to.
-CREATE OR REPLACE FUNCTION neograph_pg_reach_v2(starts bigint[], bases jsonb) RETURNS SETOF bigint
-LANGUAGE sql IMMUTABLE AS $$
-    WITH RECURSIVE reached (number) AS (
-        SELECT unnest(starts)
-        UNION
-        SELECT (bases ->> number::text)::bigint FROM reached WHERE bases ? number::text
-    )
-    SELECT number FROM reached
-$$;
-
--- As keys, the numbers of one channel's rows that checkpoints name or rest on. `gone` maps the rows
--- that have just been deleted to their bases.
-CREATE OR REPLACE FUNCTION neograph_pg_needed_v2(thread text, name text, gone jsonb) RETURNS jsonb
-LANGUAGE plpgsql SET enable_seqscan = off AS $$
+-- Runs after another client's DELETE or UPDATE of value rows. `earlier` holds those rows as they
+-- were, and `later` as an UPDATE left them. Neither has an index, so nested loops are ruled out.
+CREATE OR REPLACE FUNCTION neograph_pg_rebase_v3() RETURNS trigger
+LANGUAGE plpgsql SET search_path = pg_catalog SET enable_nestloop = off SET jit = off AS $$
 DECLARE
-    bases jsonb;
-    named bigint[];
-BEGIN
-    SELECT jsonb_object_agg(b.version, b.ngpg_base) INTO bases FROM neograph_checkpoint_blobs AS b
-    WHERE b.thread_id = thread AND b.channel = name;
-    SELECT array_agg((c.channel_versions ->> name)::bigint) INTO named
-    FROM neograph_checkpoints AS c
-    WHERE c.thread_id = thread AND bases ? (c.channel_versions ->> name);
-    RETURN (
-        SELECT coalesce(jsonb_object_agg(n, true) FILTER (WHERE n IS NOT NULL), '{}')
-        FROM neograph_pg_reach_v2(named, bases || gone) AS n
-    );
-END
-$$;
-
--- `earlier` holds the rows that another client's statement deleted or updated, as they were. It
--- has no index, so it is read a fixed number of times.
-CREATE OR REPLACE FUNCTION neograph_pg_rebase_v2() RETURNS trigger
-LANGUAGE plpgsql
-SET search_path = pg_catalog SET enable_seqscan = off SET enable_nestloop = off SET jit = off AS $$
-DECLARE
-    gone record;
+    threads text[];
+    channels text[];
+    lost jsonb[];
+    -- Up to 65 of the threads, in the order in which writers lock them.
+    first_threads text[];
     heir record;
-    thread text;
-    kept text;
-    touched text[];
+    -- The rows that checkpoints need, of the channel at the position `needed_nth`.
     needed jsonb;
-    edited text[] := '{}';
-    -- The rows that rested on one that has lost its text, and the number of that one.
-    threads text[] := '{}';
-    channels text[] := '{}';
+    needed_nth bigint;
+    -- The heirs that must stay readable: each one's thread, channel, version and base.
+    heir_threads text[] := '{}';
+    heir_channels text[] := '{}';
     heirs bigint[] := '{}';
     bases bigint[] := '{}';
+    kept text;
+    thread text;
+    is_edited boolean;
+    is_delete boolean := TG_OP = 'DELETE';
 BEGIN
-    IF NOT EXISTS (SELECT FROM earlier WHERE ngpg_digest IS NOT NULL) THEN
+    -- No store builds on a row without a digest. An updated row is lost if it was edited, which
+    -- takes its digest away.
+    IF is_delete THEN
+        SELECT array_agg(thread_id), array_agg(channel), array_agg(versions)
+        INTO threads, channels, lost FROM (
+            SELECT thread_id, channel, jsonb_object_agg(version, ngpg_base) AS versions
+            FROM earlier WHERE ngpg_digest IS NOT NULL GROUP BY thread_id, channel
+        ) AS each_channel;
+    ELSE
+        SELECT array_agg(thread_id), array_agg(channel), array_agg(versions)
+        INTO threads, channels, lost FROM (
+            SELECT thread_id, channel, coalesce(jsonb_object_agg(version, e.ngpg_base) FILTER (
+                WHERE l.version IS NOT NULL AND l.ngpg_digest IS NULL
+            ), '{}') AS versions
+            FROM earlier AS e LEFT JOIN later AS l USING (thread_id, channel, version)
+            WHERE e.ngpg_digest IS NOT NULL GROUP BY thread_id, channel
+        ) AS each_channel;
+    END IF;
+    IF threads IS NULL THEN
         RETURN NULL;
     END IF;
-    PERFORM set_config('search_path', quote_ident(TG_TABLE_SCHEMA), true);
-    PERFORM set_config('neograph_pg.writing', '2', true);
-    -- A save in flight may be building on one of these rows. Many threads' locks would not fit in
-    -- the lock table, so one that every write shares stands for them.
-    touched := ARRAY(SELECT DISTINCT thread_id COLLATE "C" FROM earlier ORDER BY 1 LIMIT 65);
-    IF cardinality(touched) > 64 AND neograph_pg_distributed_v2() THEN
+    -- An older snapshot would hide the patches that were saved since. The exception is NeoGraph's
+    -- own delete_thread, which runs at the database's default isolation and keeps no checkpoint.
+    IF current_setting('transaction_isolation') <> 'read committed' AND '{}' <> ANY (lost)
+        AND current_query() <> 'DELETE FROM neograph_checkpoint_blobs WHERE thread_id = $1'
+    THEN
+        RAISE 'a value can be edited or deleted only under READ COMMITTED, which sees later saves'
+            USING ERRCODE = '0A000';
+    END IF;
+    PERFORM set_config('search_path', {trigger_schema}, true);
+
+    -- A save in flight may be building on a lost row, so the threads are locked. Many threads'
+    -- locks would not fit in the lock table, and the lock that every write shares stands for them.
+    first_threads := ARRAY(SELECT DISTINCT unnest(threads) COLLATE "C" ORDER BY 1 LIMIT 65);
+    IF cardinality(first_threads) <= 64 THEN
+        PERFORM pg_advisory_xact_lock(hashtextextended(t, 0)) FROM unnest(first_threads) AS t;
+    ELSIF neograph_pg_distributed_v2() THEN
         -- One for each shard, since a statement's shards would wait for each other.
         PERFORM pg_advisory_xact_lock({all_threads}, get_shard_id_for_distribution_column(
-            'neograph_checkpoint_blobs', touched[1]
+            'neograph_checkpoint_blobs', threads[1]
         )::integer);
-    ELSIF cardinality(touched) > 64 THEN
-        PERFORM pg_advisory_xact_lock({all_threads}, 0);
     ELSE
-        PERFORM pg_advisory_xact_lock(hashtextextended(t, 0)) FROM unnest(touched) AS t;
+        -- That lock stops every save. A delete with no heirs to look after leaves it to
+        -- recheck.sql, which holds it only while the transaction commits.
+        IF is_delete AND current_setting('neograph_pg.deletes', true) <> '' THEN
+            PERFORM neograph_pg_disown_v3(threads, channels, lost);
+            IF NOT EXISTS (SELECT FROM neograph_pg_heirs_v3(threads, channels, lost)) THEN
+                PERFORM set_config('neograph_pg.unchecked', concat(
+                    current_setting('neograph_pg.unchecked', true),
+                    ',', json_build_array(threads::text, channels::text, lost::text)
+                ), true);
+                RETURN NULL;
+            END IF;
+        END IF;
+        PERFORM pg_advisory_xact_lock({all_threads}, 0);
     END IF;
 
-    FOR gone IN
-        SELECT d.thread_id, d.channel, jsonb_object_agg(d.version, d.ngpg_base) AS numbers
-        FROM earlier AS d WHERE d.ngpg_digest IS NOT NULL GROUP BY d.thread_id, d.channel
-    LOOP
-        IF TG_OP = 'UPDATE' THEN
-            -- Only a row that was edited has lost its text, and its digest with it.
-            SELECT jsonb_object_agg(b.version, true) INTO gone.numbers
-            FROM neograph_checkpoint_blobs AS b
-            WHERE b.thread_id = gone.thread_id AND b.channel = gone.channel
-                AND b.ngpg_digest IS NULL AND gone.numbers ? b.version::text;
-            CONTINUE WHEN gone.numbers IS NULL;
-            IF current_setting('transaction_isolation') <> 'read committed' THEN
-                RAISE 'a value can be edited only under READ COMMITTED, which sees later saves'
-                    USING ERRCODE = '0A000';
-            END IF;
-            edited := edited || gone.thread_id;
+    PERFORM set_config('neograph_pg.writing', '2', true);
+    FOR heir IN SELECT * FROM neograph_pg_heirs_v3(threads, channels, lost) LOOP
+        -- A compact heir that no checkpoint needs may break, or a clean-up could never finish.
+        IF heir.version < 0 AND heir.nth IS DISTINCT FROM needed_nth THEN
+            needed := neograph_pg_needed_v2(threads[heir.nth], channels[heir.nth], lost[heir.nth]);
+            needed_nth := heir.nth;
         END IF;
-        needed := NULL;
-        FOR heir IN
-            SELECT b.version, b.ngpg_base FROM neograph_checkpoint_blobs AS b
-            WHERE b.thread_id = gone.thread_id AND b.channel = gone.channel
-                AND gone.numbers ? b.ngpg_base::text
-        LOOP
-            IF heir.version < 0 THEN
-                needed := coalesce(
-                    needed, neograph_pg_needed_v2(gone.thread_id, gone.channel, gone.numbers)
-                );
-                CONTINUE WHEN NOT needed ? heir.version::text;
-            END IF;
-            threads := threads || gone.thread_id;
-            channels := channels || gone.channel;
-            heirs := heirs || heir.version;
-            bases := bases || heir.ngpg_base;
-        END LOOP;
+        CONTINUE WHEN heir.version < 0 AND NOT needed ? heir.version::text;
+        heir_threads := heir_threads || threads[heir.nth];
+        heir_channels := heir_channels || channels[heir.nth];
+        heirs := heirs || heir.version;
+        bases := bases || heir.base;
     END LOOP;
 
+    -- Heirs in compatible storage, whose versions are not negative, are stored whole.
     IF 0 <= ANY (heirs) THEN
         PERFORM neograph_pg_make_whole_v2(
-            d.thread_id, d.channel, min(h.numbers), array_agg(d.version), array_agg(d.ngpg_base),
+            d.thread_id, d.channel, min(h.versions), array_agg(d.version), array_agg(d.ngpg_base),
             array_agg(d.ngpg_patch), array_agg(coalesce(d.ngpg_tail, d.blob_text))
         )
         FROM earlier AS d
         JOIN (
-            SELECT u.thread_id, u.channel, array_agg(u.version ORDER BY u.version) AS numbers
-            FROM unnest(threads, channels, heirs) AS u (thread_id, channel, version)
+            SELECT u.thread_id, u.channel, array_agg(u.version ORDER BY u.version) AS versions
+            FROM unnest(heir_threads, heir_channels, heirs) AS u (thread_id, channel, version)
             WHERE u.version >= 0 GROUP BY u.thread_id, u.channel
         ) AS h USING (thread_id, channel)
         GROUP BY d.thread_id, d.channel;
     END IF;
 
     -- The server cannot read compact rows, so those that a checkpoint rests on are put back.
-    IF TG_OP = 'DELETE' AND 0 > ANY (heirs) THEN
+    IF is_delete AND 0 > ANY (heirs) THEN
         RAISE WARNING 'compact or encrypted rows that a checkpoint rests on were not deleted'
             USING HINT = 'Use neograph-pg prune.';
         FOR kept IN SELECT d::text FROM earlier AS d
         JOIN (
             SELECT e.thread_id, e.channel, neograph_pg_reach_v2(
-                min(h.numbers), jsonb_object_agg(e.version, e.ngpg_base)
+                min(h.versions), jsonb_object_agg(e.version, e.ngpg_base)
             ) AS version
             FROM earlier AS e
             JOIN (
-                SELECT u.thread_id, u.channel, array_agg(u.base) AS numbers
-                FROM unnest(threads, channels, bases) AS u (thread_id, channel, base)
+                SELECT u.thread_id, u.channel, array_agg(u.base) AS versions
+                FROM unnest(heir_threads, heir_channels, bases) AS u (thread_id, channel, base)
                 WHERE u.base < 0 GROUP BY u.thread_id, u.channel
             ) AS h USING (thread_id, channel)
             GROUP BY e.thread_id, e.channel
@@ -234,16 +170,22 @@ BEGIN
         END LOOP;
     END IF;
 
-    -- No store may go on building on what it remembers of these threads.
-    FOR thread IN SELECT DISTINCT thread_id FROM earlier WHERE ngpg_digest IS NOT NULL LOOP
-        UPDATE neograph_checkpoints AS c SET ngpg_token = c.ngpg_token + 1
-        WHERE c.thread_id = thread AND c.ngpg_token IS NOT NULL;
+    -- Where a chain has changed or a row was updated, what a store remembers of any of the thread's
+    -- checkpoints may be out of date. An edit also voids their digests, which cover the values'.
+    FOR thread, is_edited IN
+        SELECT unnest(heir_threads), false WHERE is_delete
+        UNION
+        SELECT u.thread_id, bool_or(u.versions <> '{}')
+        FROM unnest(threads, lost) AS u (thread_id, versions) WHERE NOT is_delete GROUP BY 1
+    LOOP
+        UPDATE neograph_checkpoints AS c
+        SET ngpg_token = c.ngpg_token + 1,
+            ngpg_digest = CASE WHEN NOT is_edited THEN c.ngpg_digest END
+        WHERE c.thread_id = thread AND (c.ngpg_token IS NOT NULL OR c.ngpg_digest IS NOT NULL);
     END LOOP;
-    -- A checkpoint's digest covers those of its values.
-    FOR thread IN SELECT DISTINCT unnest(edited) LOOP
-        UPDATE neograph_checkpoints AS c SET ngpg_digest = NULL
-        WHERE c.thread_id = thread AND c.ngpg_digest IS NOT NULL;
-    END LOOP;
+    IF is_delete THEN
+        PERFORM neograph_pg_disown_v3(threads, channels, lost);
+    END IF;
     PERFORM set_config('neograph_pg.writing', '', true);
     RETURN NULL;
 END
@@ -253,10 +195,31 @@ DROP TRIGGER IF EXISTS neograph_pg_rebase ON neograph_checkpoint_blobs;
 CREATE TRIGGER neograph_pg_rebase AFTER DELETE ON neograph_checkpoint_blobs
 REFERENCING OLD TABLE AS earlier
 FOR EACH STATEMENT WHEN (coalesce(current_setting('neograph_pg.writing', true), '') = '')
-EXECUTE FUNCTION neograph_pg_rebase_v2();
+EXECUTE FUNCTION neograph_pg_rebase_v3();
 
 DROP TRIGGER IF EXISTS neograph_pg_rebase_edited ON neograph_checkpoint_blobs;
 CREATE TRIGGER neograph_pg_rebase_edited AFTER UPDATE ON neograph_checkpoint_blobs
-REFERENCING OLD TABLE AS earlier
+REFERENCING OLD TABLE AS earlier NEW TABLE AS later
 FOR EACH STATEMENT WHEN (coalesce(current_setting('neograph_pg.writing', true), '') = '')
-EXECUTE FUNCTION neograph_pg_rebase_v2();
+EXECUTE FUNCTION neograph_pg_rebase_v3();
+
+-- A statement that names a partition fires only that partition's statement triggers, and PostgreSQL
+-- does not copy those from the table.
+DO $$
+DECLARE
+    it record;
+BEGIN
+    FOR it IN
+        SELECT t.tgname, part.relid, pg_get_triggerdef(t.oid) AS definition
+        FROM pg_trigger AS t, pg_partition_tree(t.tgrelid) AS part
+        WHERE t.tgrelid = 'neograph_checkpoint_blobs'::regclass AND part.level > 0
+            AND starts_with(t.tgname, 'neograph_pg_rebase')
+    LOOP
+        EXECUTE format('DROP TRIGGER IF EXISTS %I ON %s', it.tgname, it.relid);
+        EXECUTE format(
+            '%s ON %s %s', split_part(it.definition, ' ON ', 1), it.relid,
+            substring(it.definition, 'REFERENCING OLD TABLE .*')
+        );
+    END LOOP;
+END
+$$;

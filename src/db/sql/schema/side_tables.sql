@@ -1,4 +1,5 @@
--- The tables beside the three that hold checkpoints.
+-- The tables beside the three that hold checkpoints. One that is listed in `SIDE_TABLES`, in
+-- sql.rs, gets its rights from grants.sql and policies.sql.
 
 -- A connection's last write statement; see receipts.rs. `thread_id` is empty except on Citus, where
 -- it keeps the row on the worker that the statement ran on.
@@ -40,29 +41,6 @@ CREATE TABLE IF NOT EXISTS neograph_checkpoint_managed_budget_effects (
     effect_json jsonb NOT NULL,
     PRIMARY KEY (thread_id, bank_generation, effect_id)
 );
-
--- Roles that could use the checkpoints before an upgrade can use these after it.
-DO $$
-DECLARE
-    granted record;
-BEGIN
-    FOR granted IN
-        SELECT
-            CASE acl.grantee WHEN 0 THEN 'PUBLIC' ELSE acl.grantee::regrole::text END AS grantee,
-            CASE
-                WHEN bool_or(acl.privilege_type = 'INSERT') THEN 'SELECT, INSERT, UPDATE, DELETE'
-                WHEN bool_or(acl.privilege_type = 'DELETE') THEN 'SELECT, DELETE'
-                ELSE 'SELECT'
-            END AS rights
-        FROM pg_class AS c, aclexplode(c.relacl) AS acl
-        WHERE c.oid = 'neograph_checkpoints'::regclass AND acl.grantee <> c.relowner
-            AND acl.privilege_type IN ('SELECT', 'INSERT', 'DELETE')
-        GROUP BY acl.grantee
-    LOOP
-        EXECUTE format('GRANT %s ON {side_tables} TO %s', granted.rights, granted.grantee);
-    END LOOP;
-END
-$$;
 
 -- Format 1's pruning takes what a paused run needs. Its other functions stay where they exist, for
 -- the programs that are still running during an upgrade.

@@ -11,6 +11,15 @@ BEGIN
     FROM pg_class
     WHERE oid = to_regclass('neograph_checkpoints') AND pg_get_userbyid(relowner) <> current_user
         AND pg_has_role(relowner, 'MEMBER');
+    -- The names of what exists already, so that grants.sql and policies.sql can tell what is new.
+    PERFORM set_config('neograph_pg.found', ARRAY(
+        SELECT name FROM (
+            SELECT relname, relnamespace FROM pg_class
+            UNION ALL SELECT proname, pronamespace FROM pg_proc
+        ) AS object (name, schema)
+        WHERE schema = to_regnamespace(quote_ident(current_schema()))
+            AND starts_with(name, 'neograph_')
+    )::text, true);
 END
 $$;
 
@@ -113,12 +122,18 @@ EXCEPTION WHEN feature_not_supported THEN
     CREATE SEQUENCE IF NOT EXISTS neograph_checkpoints_save_seq;
 END
 $$;
--- Roles that could insert before the default below existed must still be able to.
-GRANT USAGE ON SEQUENCE neograph_checkpoints_save_seq TO PUBLIC;
 
--- Set apart from ADD COLUMN, so that earlier rows stay NULL.
-ALTER TABLE neograph_checkpoints
-ALTER COLUMN save_seq SET DEFAULT nextval('neograph_checkpoints_save_seq');
+-- The defaults are set apart from ADD COLUMN, so that earlier rows stay NULL.
+--
+-- A row without a save_seq is ordered by its timestamp, before all that have one. That is right for
+-- an old row that arrives by logical replication, or by one of pg_dump's scripts, which empty the
+-- search_path. Such rows come in any order, and may fire no trigger.
+ALTER TABLE neograph_checkpoints ALTER COLUMN save_seq SET DEFAULT CASE
+    WHEN
+        current_setting('session_replication_role') <> 'replica'
+        AND current_setting('search_path') <> ''
+        THEN nextval('neograph_checkpoints_save_seq')
+END;
 ALTER TABLE neograph_checkpoints ALTER COLUMN ngpg_saved_at SET DEFAULT now();
 ALTER TABLE neograph_checkpoint_writes ALTER COLUMN ngpg_saved_at SET DEFAULT now();
 

@@ -1,5 +1,6 @@
 -- What keeps our columns true when other clients insert or update rows: NeoGraph's own stores, and
 -- users' SQL. An edit of a column that NeoGraph's store reads becomes what loads, or is refused.
+-- The store sets `neograph_pg.writing` for its own updates and deletes, which the triggers skip.
 
 -- A checkpoint that another client inserts, saves again by an upsert, or gives other values.
 --
@@ -7,11 +8,12 @@
 -- pruned before its checkpoint commits. Its statement inserts the checkpoint first, which lets this
 -- trigger take the lock for it. Only a transaction's first row does so: a bulk load would otherwise
 -- exhaust the lock table.
-CREATE OR REPLACE FUNCTION neograph_pg_foreign_save_v2() RETURNS trigger
+CREATE OR REPLACE FUNCTION neograph_pg_foreign_save_v3() RETURNS trigger
 LANGUAGE plpgsql SET search_path = pg_catalog SET enable_sort = off SET jit = off AS $$
 DECLARE
     this_row text := ARRAY[NEW.thread_id, NEW.checkpoint_id];
-    is_save boolean := true;
+    is_save boolean;
+    latest record;
 BEGIN
     IF TG_OP = 'UPDATE' THEN
         -- An upsert has just tried to insert the same row.
@@ -23,7 +25,8 @@ BEGIN
             RAISE 'the channel_versions of a compact or encrypted checkpoint cannot be updated'
                 USING ERRCODE = '0A000', HINT = 'Run neograph-pg convert --to compatible first.';
         END IF;
-        -- A store updates only the columns that it knows. NeoGraph 0.16 renumbers the row.
+        -- Another client updates only the columns that it knows, so ours are now out of date. So
+        -- are NeoGraph 0.16's, unless 0.16 is that client, which shows in a new save_seq.
         NEW.ngpg_shape := NULL;
         NEW.ngpg_versions := NULL;
         NEW.ngpg_token := NULL;
@@ -40,28 +43,44 @@ BEGIN
         NEW.ngpg_saved_at := now();
     ELSE
         PERFORM set_config('neograph_pg.inserting', this_row, true);
-        IF current_setting('neograph_pg.locked', true) = 'on' THEN
+        is_save := current_setting('neograph_pg.locked', true) IS DISTINCT FROM 'on';
+        IF is_save THEN
+            PERFORM
+                pg_advisory_xact_lock(hashtextextended(NEW.thread_id, 0)),
+                set_config('neograph_pg.locked', 'on', true);
+        END IF;
+        -- A store saves one row in a transaction. Anything else is a bulk load, and so are a COPY
+        -- and pg_dump's INSERTs, which run with row_security off.
+        is_save := is_save AND current_query() !~* '^\s*COPY'
+            AND current_setting('row_security') = 'on';
+        -- A row from NeoGraph 0.16's tables, which has its exact text, brings its own save_seq.
+        IF NEW.save_seq IS NULL OR NOT is_save AND NEW.metadata_text IS NOT NULL THEN
             RETURN NEW;
         END IF;
-        PERFORM
-            pg_advisory_xact_lock(hashtextextended(NEW.thread_id, 0)),
-            set_config('neograph_pg.locked', 'on', true);
     END IF;
 
-    -- A save becomes the latest, as in neograph_pg_save_v2. A row that is being restored brings its
-    -- own time. On Citus a save brings the coordinator's, which is only near this worker's.
-    PERFORM set_config('search_path', quote_ident(TG_TABLE_SCHEMA), true);
-    IF TG_OP = 'UPDATE' OR NEW.save_seq IS NOT NULL AND (
+    PERFORM set_config('search_path', {trigger_schema}, true);
+    -- A row from upgraded tables brings its own time, and its own save_seq with it. On Citus the
+    -- default time is the coordinator's, which is only near this worker's.
+    IF (
         NEW.ngpg_saved_at = now()
         OR neograph_pg_distributed_v2() AND NEW.ngpg_saved_at > now() - interval '1 hour'
-    ) THEN
+    ) IS NOT TRUE THEN
+        RETURN NEW;
+    END IF;
+    SELECT c.save_seq, c.timestamp_ms, c.step INTO latest FROM neograph_checkpoints AS c
+    WHERE c.thread_id = NEW.thread_id ORDER BY c.save_seq DESC NULLS LAST LIMIT 1;
+    -- A save becomes the latest. A bulk load comes in any order, so its rows get no save_seq, and
+    -- go by their timestamps. One gets a save_seq only to overtake an older row that has one.
+    IF is_save OR latest.save_seq IS NOT NULL
+        AND (NEW.timestamp_ms, NEW.step) >= (latest.timestamp_ms, latest.step)
+    THEN
         NEW.save_seq := greatest(
             CASE TG_OP WHEN 'UPDATE' THEN nextval('neograph_checkpoints_save_seq') END,
-            NEW.save_seq, (
-                SELECT top.save_seq + 1 FROM neograph_checkpoints AS top
-                WHERE top.thread_id = NEW.thread_id ORDER BY top.save_seq DESC NULLS LAST LIMIT 1
-            )
+            NEW.save_seq, latest.save_seq + 1
         );
+    ELSE
+        NEW.save_seq := NULL;
     END IF;
     RETURN NEW;
 END
@@ -69,13 +88,14 @@ $$;
 
 DROP TRIGGER IF EXISTS neograph_pg_foreign_insert ON neograph_checkpoints;
 CREATE TRIGGER neograph_pg_foreign_insert BEFORE INSERT ON neograph_checkpoints
-FOR EACH ROW WHEN (new.ngpg_token IS NULL) EXECUTE FUNCTION neograph_pg_foreign_save_v2();
+FOR EACH ROW WHEN (new.ngpg_token IS NULL) EXECUTE FUNCTION neograph_pg_foreign_save_v3();
 
 DROP TRIGGER IF EXISTS neograph_pg_foreign_resave ON neograph_checkpoints;
 CREATE TRIGGER neograph_pg_foreign_resave BEFORE UPDATE OF channel_versions ON neograph_checkpoints
 FOR EACH ROW WHEN (coalesce(current_setting('neograph_pg.writing', true), '') = '')
-EXECUTE FUNCTION neograph_pg_foreign_save_v2();
+EXECUTE FUNCTION neograph_pg_foreign_save_v3();
 
+-- An edited checkpoint loses its digest, and the exact text of its metadata if that was edited.
 CREATE OR REPLACE FUNCTION neograph_pg_edit_checkpoint_v2() RETURNS trigger
 LANGUAGE plpgsql SET search_path = pg_catalog AS $$
 BEGIN
@@ -110,6 +130,7 @@ metadata, step, timestamp_ms, schema_version ON neograph_checkpoints
 FOR EACH ROW WHEN (current_setting('neograph_pg.writing', true) IS DISTINCT FROM '2')
 EXECUTE FUNCTION neograph_pg_edit_checkpoint_v2();
 
+-- An edited pending write loses its digest, and the exact text of each part that was edited.
 CREATE OR REPLACE FUNCTION neograph_pg_edit_write_v2() RETURNS trigger
 LANGUAGE plpgsql SET search_path = pg_catalog AS $$
 BEGIN

@@ -1,0 +1,101 @@
+//! Finds rows whose mirror, the JSONB copy, disagrees with their exact text.
+//!
+//! An `UPDATE` of a mirror relies on a trigger to drop the exact text. If that trigger was missing
+//! or disabled, the text stays: a redaction seems to have worked, yet the old text still loads.
+
+use std::collections::BTreeSet;
+
+use postgres::types::Type;
+
+use super::Session;
+use crate::Result;
+use crate::format::compress;
+
+const VALUE_ROW: &str =
+    "neograph_checkpoint_blobs WHERE thread_id = $1 AND channel = $2 AND version = $3";
+
+/// For each value that a thread's checkpoints name, the id of one checkpoint that does.
+const NAMED: &str = "SELECT named.key, named.value, min(c.checkpoint_id)
+    FROM neograph_checkpoints AS c, jsonb_each_text(c.channel_versions) AS named
+    WHERE c.thread_id = $1 AND jsonb_typeof(c.channel_versions) = 'object' GROUP BY 1, 2";
+
+/// The thread, the checkpoint's id and the problem, for each stale mirror of these threads. The id
+/// is empty for a value that no checkpoint names.
+///
+/// A row whose exact text is damaged disagrees with its mirror too, so ask only about threads that
+/// have no other damage. It finds nothing in a database that this release has never migrated.
+#[allow(dead_code)]
+pub(crate) fn stale_mirrors(
+    session: &mut Session,
+    thread_ids: &[String],
+) -> Result<Vec<(String, String, String)>> {
+    let has_function = "SELECT to_regproc('neograph_pg_stale_mirrors_v3') IS NOT NULL";
+    if !session.migrated && !session.query_one(has_function, &[])?.get::<_, bool>(0) {
+        return Ok(Vec::new());
+    }
+    let mut found = Vec::new();
+    for thread_id in thread_ids {
+        for (checkpoint_id, what) in in_thread(session, thread_id)? {
+            let problem = format!(
+                "checkpoint {checkpoint_id:?} of thread {thread_id:?}: {what} was edited while a \
+                 trigger was missing or disabled, so its old text is still what loads"
+            );
+            found.push((thread_id.clone(), checkpoint_id, problem));
+        }
+    }
+    Ok(found)
+}
+
+/// Each checkpoint's id, and which of its parts is stale.
+fn in_thread(session: &mut Session, thread_id: &str) -> Result<Vec<(String, String)>> {
+    let thread = [(&thread_id as _, Type::TEXT)];
+    let (mut found, mut values) = (Vec::new(), BTreeSet::new());
+    for row in session.call("SELECT * FROM neograph_pg_stale_mirrors_v3($1)", &thread)? {
+        let name: String = row.get("name");
+        match row.get("kind") {
+            "metadata" => found.push((name, "its metadata".to_owned())),
+            "write" => found.push((name, "a pending write".to_owned())),
+            kind => {
+                let number: i64 = row.get("version");
+                if kind == "value" || compressed_differs(session, thread_id, &name, number)? {
+                    values.insert((name, number.to_string()));
+                }
+            }
+        }
+    }
+    if values.is_empty() {
+        return Ok(found);
+    }
+    let describe = |(channel, number)| format!("version {number} of channel {channel:?}");
+    for row in session.query(NAMED, &thread)? {
+        let value = (row.get(0), row.get::<_, Option<_>>(1).unwrap_or_default());
+        found.extend(values.take(&value).map(|it| (row.get(2), describe(it))));
+    }
+    found.extend(values.into_iter().map(|it| (String::new(), describe(it))));
+    Ok(found)
+}
+
+/// The server cannot read a compressed value, so this fetches it and sends back its text.
+fn compressed_differs(
+    session: &mut Session,
+    thread_id: &str,
+    channel: &str,
+    number: i64,
+) -> Result<bool> {
+    let mut params = vec![
+        (&thread_id as _, Type::TEXT),
+        (&channel as _, Type::TEXT),
+        (&number as _, Type::INT8),
+    ];
+    let rows = session.query(&format!("SELECT ngpg_patch FROM {VALUE_ROW}"), &params)?;
+    let frame = rows.first().and_then(|row| row.get::<_, Option<&[u8]>>(0));
+    // A frame ends in its checksum. One that does not unpack is damage of another kind.
+    let packed = frame.and_then(|frame| frame.split_last_chunk::<8>());
+    let Some(Ok(text)) = packed.map(|(packed, _)| compress::unpack(packed.into())) else {
+        return Ok(false);
+    };
+    let text = &*text;
+    params.push((&text, Type::BYTEA));
+    let sql = format!("SELECT FROM {VALUE_ROW} AND neograph_pg_differs_v3(blob_data, $4)");
+    Ok(!session.query(&sql, &params)?.is_empty())
+}
