@@ -48,7 +48,7 @@ mod types;
 pub use admin::{
     Arrival, Converted, Damage, DeleteOptions, Diff, Difference, ExpireOptions, ExportOptions,
     Exported, Fate, HistoryEntry, HistoryQuery, Imported, KeyUse, PruneOptions, Reason, Removed,
-    Status, ThreadQuery, Verified, VerifyOptions,
+    Status, SweepOptions, Swept, ThreadQuery, Verified, VerifyOptions,
 };
 pub use budget::{BudgetChange, Decision, Journal};
 pub use claim::{Claim, ClaimOptions};

@@ -4,9 +4,9 @@ use std::ops::ControlFlow::{self, Break, Continue};
 
 use serde::Serialize;
 
+use super::damage::Damage;
 use super::scan::{Page, Part, Progress, Records, Scan, Threads};
 use super::sweep::Sweep;
-use super::verify::Damage;
 use crate::db::batch::{self, Change};
 use crate::db::checkpoints::in_checkpoint;
 use crate::db::save::Save;

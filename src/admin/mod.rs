@@ -4,7 +4,9 @@
 //! snapshot or [`Transaction`](crate::db::Transaction), and moves the scan on only once that has
 //! succeeded. So a step can be repeated after a failure, and the whole call can be run again.
 
+mod archive;
 mod convert;
+mod damage;
 mod diff;
 mod erase;
 mod history;
@@ -17,7 +19,9 @@ mod threads;
 mod transfer;
 mod verify;
 
+pub use archive::{SweepOptions, Swept};
 pub use convert::Converted;
+pub use damage::Damage;
 pub use diff::{Diff, Difference};
 pub use erase::{DeleteOptions, ExpireOptions};
 pub use history::{HistoryEntry, HistoryQuery};
@@ -26,4 +30,4 @@ pub use removal::{Fate, Reason, Removed};
 pub use status::{KeyUse, Status};
 pub use threads::ThreadQuery;
 pub use transfer::{Arrival, ExportOptions, Exported, Imported};
-pub use verify::{Damage, Verified, VerifyOptions};
+pub use verify::{Verified, VerifyOptions};

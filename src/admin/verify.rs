@@ -1,19 +1,19 @@
-//! Finding what would not load, and paused runs that could not resume.
+//! Finding what would not load, and runs that could not go on.
 
 use std::collections::BTreeSet;
 use std::ops::ControlFlow::{Break, Continue};
+use std::path::PathBuf;
 
 use serde::Serialize;
 
+use super::archive::{self, ChatCheck};
+use super::damage::{DATA_CORRUPTED, Damage};
 use super::scan::{Page, Progress, Records, Scan, Threads};
 use crate::db::checkpoints::in_checkpoint;
 use crate::db::{Session, family, retention, tables};
 use crate::format::seal::Keys;
 use crate::pool::Effect;
 use crate::{Call, Error, ErrorKind, Result, Store};
-
-/// The server found a page or a compressed value damaged on disk.
-const DATA_CORRUPTED: &str = "XX001";
 
 /// What to verify.
 #[derive(Clone, Debug, Default)]
@@ -22,26 +22,20 @@ pub struct VerifyOptions {
     pub thread_ids: Vec<String>,
     /// If none is named, those whose ids start with this, with their subgraphs.
     pub prefix: String,
+    /// The folder of the engine's `NativeArchive`, which should have every record that they name.
+    pub archive: Option<PathBuf>,
 }
 
-/// A checkpoint, or a pending write after it, that is not as it should be.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
-pub struct Damage {
-    /// Its thread.
-    pub thread_id: String,
-    /// Its id.
-    pub checkpoint_id: String,
-    /// What is wrong, and where.
-    pub problem: String,
-}
-
-impl Damage {
-    pub(super) fn new(thread_id: &str, checkpoint_id: &str, error: &Error) -> Self {
-        Self {
-            thread_id: thread_id.to_owned(),
-            checkpoint_id: checkpoint_id.to_owned(),
-            problem: error.to_string(),
+impl VerifyOptions {
+    fn threads(&self, session: &mut Session) -> Result<Threads> {
+        let named = &self.thread_ids;
+        if named.is_empty() {
+            return Threads::with_prefix(&self.prefix);
         }
+        Threads::named(named.clone())?;
+        let below = tables::snapshot(session, |it| family::descendants(it, named))?;
+        let all = named.iter().cloned().chain(below.into_iter().flatten());
+        Threads::named(BTreeSet::from_iter(all))
     }
 }
 
@@ -55,8 +49,8 @@ pub struct Verified {
 }
 
 impl Store {
-    /// Checks that every checkpoint and pending write would load, and that each paused run has the
-    /// checkpoints that it needs in order to resume.
+    /// Checks that every checkpoint and pending write would load, that each paused run has the
+    /// checkpoints that it needs in order to resume, and that the engine would go on with each chat.
     /// After each batch, `report` is told how many checkpoints were checked, and what is wrong.
     pub fn verify(&self, report: impl FnMut(u64, Vec<Damage>) + Send + 'static) -> Call<Verified> {
         self.verify_threads(VerifyOptions::default(), report)
@@ -68,30 +62,40 @@ impl Store {
         options: VerifyOptions,
         mut report: impl FnMut(u64, Vec<Damage>) + Send + 'static,
     ) -> Call<Verified> {
-        let (mut named, mut verified) = (options.thread_ids, Verified::default());
-        let threads = match named.is_empty() {
-            true => Threads::with_prefix(&options.prefix),
-            // They are added by the first step, which can look up their subgraphs.
-            false => Threads::named(named.clone()).map(|_| Threads::default()),
+        let (mut passes, mut verified) = (None, Verified::default());
+        let step = move |session: &mut Session| {
+            let Some((rows, chats)) = &mut passes else {
+                let chats = ChatCheck::new(|| options.threads(session), options.archive.clone())?;
+                passes = Some((Scan::new(options.threads(session)?, "true"), chats));
+                return Ok(Continue(()));
+            };
+            let (checked, damage) = if !rows.is_done() {
+                Findings::of_next_page(session, rows).map(|it| (it.checked, it.damage))?
+            } else if let Some(damage) = chats.next_page(session)? {
+                (0, damage)
+            } else {
+                return Ok(Break(verified));
+            };
+            verified.checkpoints += checked;
+            verified.damaged += damage.iter().filter(|it| !it.is_warning).count() as u64;
+            report(checked, damage);
+            Ok(Continue(()))
         };
-        let step = threads.map(|threads| {
-            let mut scan = Scan::new(threads, "true");
-            move |session: &mut Session| {
-                if !named.is_empty() {
-                    let below = tables::snapshot(session, |it| family::descendants(it, &named))?;
-                    let all = named.drain(..).chain(below.into_iter().flatten());
-                    scan.threads.add(BTreeSet::from_iter(all));
-                } else if scan.is_done() {
-                    return Ok(Break(verified));
-                }
-                let findings = Findings::of_next_page(session, &mut scan)?;
-                verified.checkpoints += findings.checked;
-                verified.damaged += findings.damage.len() as u64;
-                report(findings.checked, findings.damage);
+        Call::steps(&self.pool, Effect::Reads, Ok(step)).named("verify", None)
+    }
+
+    /// Whether any of the threads needs the engine's `NativeArchive` in order to go on. No export
+    /// holds that archive, and erasing does not reach it. Rows that do not load are passed over.
+    pub fn depends_on_archive(&self, options: VerifyOptions) -> Call<bool> {
+        let mut scan = None;
+        let step = move |session: &mut Session| match &mut scan {
+            Some(scan) => archive::find_dependent(session, scan),
+            None => {
+                scan = Some(Scan::new(options.threads(session)?, archive::LATEST));
                 Ok(Continue(()))
             }
-        });
-        Call::steps(&self.pool, Effect::Reads, step).named("verify", None)
+        };
+        Call::steps(&self.pool, Effect::Reads, Ok(step)).named("depends_on_archive", None)
     }
 }
 

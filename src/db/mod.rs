@@ -39,6 +39,7 @@ mod transaction;
 mod unanswered;
 mod value_row;
 mod values;
+pub(crate) mod visibility;
 pub(crate) mod warm_up;
 
 pub(crate) use session::{Param, Session};
