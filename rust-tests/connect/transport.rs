@@ -251,6 +251,13 @@ fn a_silent_host_leaves_time_for_the_next() {
     connector.connect(&leash, Preference::First).unwrap();
 }
 
+/// Whether a socket is connected to this port of the loopback address, or is sending it a SYN.
+fn is_dialling(port: u16) -> bool {
+    let sockets = std::fs::read_to_string("/proc/self/net/tcp").unwrap();
+    let states = ["01", "02"].map(|state| format!(" 0100007F:{port:04X} {state} "));
+    states.iter().any(|state| sockets.contains(state))
+}
+
 #[test]
 fn connecting_obeys_the_leash_whether_or_not_the_tcp_handshake_completes() {
     let runtime = runtime();
@@ -267,7 +274,7 @@ fn connecting_obeys_the_leash_whether_or_not_the_tcp_handshake_completes() {
         let error = thread::scope(|scope| {
             let connecting = scope.spawn(|| connector.connect(&leash, Preference::First).err());
             if reason == "interrupted" {
-                thread::sleep(Duration::from_millis(100));
+                wait_until("it is connecting", || is_dialling(port));
                 leash.abort(&super::no_connection("stop"));
             }
             connecting.join().unwrap().unwrap()

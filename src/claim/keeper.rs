@@ -13,7 +13,7 @@ use crate::pool::{self, Effect, Pool, background};
 use crate::sync::{Condvar, Mutex};
 use crate::{Call, Result};
 
-/// So a claim survives two renewals in a row that fail.
+/// With four, a claim survives two renewals in a row that fail.
 const RENEWALS_PER_TTL: u32 = 4;
 
 /// The longest that a destructor waits for a release.
@@ -27,8 +27,9 @@ pub(crate) struct Keeper {
 #[derive(Default)]
 struct Local {
     state: Mutex<State>,
-    /// The thread waits here for its alarm.
+    /// The renewing thread waits here for `State::alarm`.
     timer: Condvar,
+    /// A destructor waits here for its release to reach the server.
     released: Condvar,
 }
 
@@ -40,7 +41,8 @@ struct State {
     alarm: Option<Instant>,
     thread: Option<JoinHandle<()>>,
     closed: bool,
-    /// A release has outlasted its grace and none has ended since, so later ones get none.
+    /// A release took longer than `GRACE`, and none has ended since. The server seems to be gone,
+    /// so later destructors do not wait for theirs.
     stalled: bool,
 }
 
@@ -147,7 +149,8 @@ impl Keeper {
             let due = state.take_due(now);
             drop(state);
             if !due.is_empty() {
-                // Not waited for: if it is stuck on a dead link, the next takes another.
+                // The renewal is not waited for. If it is stuck on a dead connection, the next
+                // renewal still goes out on time, on another.
                 let body = move |session: &mut Session| claims::renew(session, &due);
                 let renewal = Call::once(&self.pool, Effect::Writes, Ok(body));
                 renewal.urgent().named("renew_claims", None).start(drop);
@@ -158,7 +161,8 @@ impl Keeper {
 }
 
 impl State {
-    /// Those that are half way to their renewal come too, so that all fall into step.
+    /// The leases to renew now. Any that is half way to its renewal is included, so that over time
+    /// one statement renews them all.
     fn take_due(&mut self, now: Instant) -> Vec<Lease> {
         let mut due = Vec::new();
         for (lease, sent) in self.leases.values_mut() {

@@ -23,7 +23,7 @@ pub(crate) fn for_primary(sql: &str) -> String {
 pub(crate) struct Connection {
     pub(crate) client: postgres::Client,
     pub(super) route: Route,
-    /// What its server was chosen for.
+    /// The `target_session_attrs` that its server met when it was chosen.
     pub(super) chosen_as: Target,
     pub(super) state: Arc<Mutex<StreamState>>,
     pub(crate) leash: Arc<Leash>,
@@ -38,7 +38,8 @@ impl Connection {
     /// Asks the server to stop the running statement, and waits until `deadline` for it to hear.
     pub(crate) fn cancel_statement(&self, deadline: Instant) {
         let key = self.state.lock().greeting.cancel_key.clone();
-        // A request that arrives may still come too late, so no caller can rely on the outcome.
+        // Even a cancel request that is delivered may find the statement finished, so its result
+        // would tell a caller nothing.
         let _ = cancel(&self.route, &key, deadline);
     }
 
@@ -74,7 +75,7 @@ impl Connection {
         matches!(self.chosen_as, Target::ReadWrite | Target::Primary)
     }
 
-    /// Whether the server answers by `limit`, and is still what it was chosen for.
+    /// Whether the server answers by `limit` and, if it was chosen as the primary, still is that.
     pub(crate) fn is_sound(&mut self, limit: Option<Instant>) -> bool {
         self.state.lock().limit = limit;
         let sound = if self.needs_primary() {

@@ -22,7 +22,7 @@ use crate::fork::PerProcess;
 use crate::{Error, ErrorKind, Login, PasswordSource, Result};
 
 /// How long a server may keep the next one waiting, when there is no `connect_timeout`.
-const DEFAULT_TURN: Duration = Duration::from_secs(5);
+const DEFAULT_ALLOWANCE: Duration = Duration::from_secs(5);
 
 /// Which server to take when the string names several and sets no `target_session_attrs`.
 #[derive(Clone, Copy, PartialEq)]
@@ -91,7 +91,7 @@ impl Search<'_> {
         }
         for (index, host) in hosts.iter().enumerate() {
             let later_hosts = hosts.len() - index - 1;
-            let mut addresses = match self.addresses(host, self.turn(later_hosts)) {
+            let mut addresses = match self.addresses(host, self.limit(later_hosts)) {
                 Ok(addresses) => addresses,
                 Err(error) => {
                     self.failures.push(error);
@@ -101,9 +101,9 @@ impl Search<'_> {
             if settings.shuffle {
                 fastrand::shuffle(&mut addresses);
             }
-            let (target, strict) = self.target(hosts.len(), addresses.len());
+            let (target, is_strict) = self.target(hosts.len(), addresses.len());
             for (index, address) in addresses.iter().enumerate() {
-                let limit = self.turn(later_hosts + addresses.len() - index - 1);
+                let limit = self.limit(later_hosts + addresses.len() - index - 1);
                 let Some(mut connection) = self.log_in(host, address, limit) else {
                     if self.failures.last().is_some_and(is_final) {
                         return None;
@@ -115,7 +115,7 @@ impl Search<'_> {
                         connection.chosen_as = target;
                         return Some(connection);
                     }
-                    Ok(Some(_)) if !strict => {
+                    Ok(Some(_)) if !is_strict => {
                         self.second_best.get_or_insert(connection);
                         continue;
                     }
@@ -178,7 +178,7 @@ impl Search<'_> {
     }
 
     /// When to give up on a server, so that a silent one leaves time for the `later` ones.
-    fn turn(&self, later: usize) -> Option<Instant> {
+    fn limit(&self, later: usize) -> Option<Instant> {
         let timeout = self.connector.settings.connect_timeout;
         let others = later as u32 + u32::from(self.second_best.is_some());
         let length = if others == 0 {
@@ -186,7 +186,7 @@ impl Search<'_> {
         } else {
             let slack = self.leash.slack(None).ok().flatten();
             let share = slack.map_or(Duration::MAX, |slack| slack / (others + 1));
-            share.min(timeout.unwrap_or(DEFAULT_TURN))
+            share.min(timeout.unwrap_or(DEFAULT_ALLOWANCE))
         };
         Some(Instant::now() + length)
     }
@@ -238,11 +238,13 @@ impl Search<'_> {
             };
             let state = state.lock();
             if index > 0 && encryption == Encryption::Required && !state.tls_begun {
-                // The refusal without TLS is the news, not that the server has none.
+                // The server has no TLS. The user needs to see why the plain login was refused,
+                // and that failure is on the list already.
                 break;
             }
             let refused = is_refusal(&error) && !state.greeting.authenticated;
-            // libpq ignores a list that it cannot use. Plain text would be worse than that.
+            // libpq ignores a revocation list that it cannot use. Here that fails the connection,
+            // and must not lead to another try in plain text.
             let bad_list = error.kind() == ErrorKind::Config && settings.tls.names_revocations();
             let other_way_may_work = match encryption {
                 _ if bad_list => false,

@@ -53,20 +53,25 @@ fn host(name: Option<&str>, address: Option<&str>, port: Option<&str>) -> Result
         .filter(|&port| port != 0)
         .ok_or_else(|| bad_config("port must be a number from 1 to 65535"))?;
     let tcp = |text: &str| Some(Address::Tcp((text.parse::<IpAddr>().ok()?, port).into()));
-    let place = name.or(address).unwrap_or_else(|| default_socket_folder());
+    let host_or_address = name.or(address).unwrap_or_else(|| default_socket_folder());
     let address = match address {
         Some(text) => Some(tcp(text).ok_or_else(|| bad_config("hostaddr must be an IP address"))?),
-        None if place.starts_with(['/', '@']) => {
-            Some(Address::Unix(format!("{place}/.s.PGSQL.{port}")))
+        None if host_or_address.starts_with(['/', '@']) => {
+            Some(Address::Unix(format!("{host_or_address}/.s.PGSQL.{port}")))
         }
-        None => tcp(place),
+        None => tcp(host_or_address),
     };
-    let is_default = place.starts_with('/') && place == default_socket_folder();
+    let is_default = host_or_address.starts_with('/') && host_or_address == default_socket_folder();
     Ok(Host {
         name: name
             .filter(|_| !matches!(address, Some(Address::Unix(_))))
             .map(str::to_owned),
-        alias: if is_default { "localhost" } else { place }.to_owned(),
+        alias: if is_default {
+            "localhost"
+        } else {
+            host_or_address
+        }
+        .to_owned(),
         address,
         port,
     })

@@ -85,7 +85,7 @@ impl State {
     }
 }
 
-/// The end of a leash that lives inside a connection's runtime.
+/// The half of a leash that lives inside a connection's runtime, where it ends the waits.
 pub(super) struct LeashTimer {
     leash: Arc<Leash>,
     sleep: Option<Pin<Box<Sleep>>>,
@@ -113,7 +113,8 @@ impl LeashTimer {
             let Some(end) = end.map(tokio::time::Instant::from_std) else {
                 return Poll::Pending;
             };
-            // A timer left from an earlier call only rings too soon, so most calls never set it.
+            // A timer that an earlier call set rings before this call's deadline, and is then set
+            // again. So it can be left as it is, which spares most calls the cost of setting it.
             let timer = self.sleep.get_or_insert_with(|| Box::pin(sleep_until(end)));
             if timer.is_elapsed() || timer.deadline() > end {
                 timer.as_mut().reset(end);

@@ -22,7 +22,7 @@ impl<T: AsyncRead + AsyncWrite + Send + Unpin> Io for T {}
 /// What a stream shares with its owner, who cannot reach it through the client.
 #[derive(Default)]
 pub(super) struct StreamState {
-    /// When this server's turn ends. Cleared once it is chosen.
+    /// When to give up on this server and try the next. Cleared once this one is chosen.
     pub(super) limit: Option<Instant>,
     /// The client is being dropped, so nothing may wait.
     pub(super) closing: bool,
@@ -48,7 +48,7 @@ pub(super) struct Stream {
     state: Arc<Mutex<StreamState>>,
     /// Set for good, so that the rest of an abandoned request never reaches the server.
     abandoned: bool,
-    had_last_turn: bool,
+    had_last_poll: bool,
 }
 
 impl Stream {
@@ -66,7 +66,7 @@ impl Stream {
             timer,
             state,
             abandoned: false,
-            had_last_turn: false,
+            had_last_poll: false,
         }
     }
 
@@ -87,11 +87,11 @@ impl Stream {
         let state = self.state.lock();
         let reason = if !state.closing {
             ready!(self.timer.poll(cx, state.limit))
-        } else if self.had_last_turn {
+        } else if self.had_last_poll {
             io::ErrorKind::ConnectionAborted.into()
         } else {
-            // The client reads before it writes, so it needs one turn to send Terminate.
-            self.had_last_turn = true;
+            // The client reads before it writes, so it needs one more poll to send Terminate.
+            self.had_last_poll = true;
             cx.waker().wake_by_ref();
             return Poll::Pending;
         };

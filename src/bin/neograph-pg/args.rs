@@ -8,7 +8,6 @@ use clap::{Args, Parser, Subcommand, ValueEnum};
 use neograph_pg::{Json, RunState, Storage};
 
 use crate::failure::Exit;
-use crate::server::Server;
 
 const EXAMPLES: &str = "Examples:
   neograph-pg --url postgresql://app@db.example.com/agents status
@@ -24,7 +23,25 @@ pub struct Cli {
     #[command(subcommand)]
     pub command: Command,
     #[command(flatten)]
-    pub server: Server,
+    pub connection: Connection,
+}
+
+#[derive(Args)]
+#[command(next_help_heading = "Connection")]
+pub struct Connection {
+    /// A PostgreSQL URI or keyword=value string [default: the PG* variables]
+    #[arg(long, global = true)]
+    pub url: Option<String>,
+    /// The longest wait for a connection, a listing or one batch
+    #[arg(long, global = true, value_name = "DURATION", default_value = "60s")]
+    #[arg(value_parser = duration)]
+    pub timeout: Duration,
+    /// A file with one key in hex on each line. The first encrypts, and any decrypts
+    #[arg(long, global = true, value_name = "FILE")]
+    pub key_file: Option<PathBuf>,
+    /// With keys, also read rows that are not encrypted
+    #[arg(long, global = true)]
+    pub accept_plain: bool,
 }
 
 #[derive(Subcommand)]
@@ -337,7 +354,7 @@ fn positive(text: &str) -> Result<usize, &'static str> {
     number.ok_or("expected a whole number, 1 or more")
 }
 
-pub fn duration(text: &str) -> Result<Duration, &'static str> {
+fn duration(text: &str) -> Result<Duration, &'static str> {
     let duration = humantime::parse_duration(text).ok();
     duration
         .filter(|duration| !duration.is_zero())

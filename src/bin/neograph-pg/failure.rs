@@ -1,12 +1,9 @@
 //! How a command fails: one message that holds no password, and an exit code.
 
 use std::io;
-use std::process::ExitCode;
 
 use clap::error::{ContextKind, ContextValue};
 use neograph_pg::ErrorKind;
-
-use crate::{output, text};
 
 pub type Outcome<T = ()> = Result<T, Failure>;
 
@@ -65,40 +62,13 @@ impl Failure {
         Exit::NotFound.because(format!("thread {thread_id:?} has no checkpoints"))
     }
 
-    /// Fails if there are any.
-    pub fn no_threads(missing: &[String]) -> Outcome {
-        match missing {
-            [] => Ok(()),
-            [thread_id] => Err(Self::no_thread(thread_id)),
-            _ => Err(Exit::NotFound.because(format!("threads {missing:?} have no checkpoints"))),
-        }
-    }
-
     pub fn no_checkpoint(thread_id: &str, id: &str) -> Self {
         Exit::NotFound.because(format!("thread {thread_id:?} has no checkpoint {id:?}"))
-    }
-
-    pub fn report(self) -> ExitCode {
-        let exit = match self {
-            Self::ClosedPipe => return ExitCode::SUCCESS,
-            Self::Silent(exit) => exit,
-            Self::Error(exit, message) => {
-                output::note(format!("error: {}", text::inert(&hide_secrets(message))));
-                exit
-            }
-            Self::Usage(message) => {
-                for line in hide_secrets(message).lines() {
-                    output::note(text::inert(line));
-                }
-                Exit::Usage
-            }
-        };
-        ExitCode::from(exit as u8)
     }
 }
 
 /// A connection string that was typed in the wrong place would be quoted as a bad value or id.
-fn hide_secrets(mut message: String) -> String {
+pub fn hide_secrets(mut message: String) -> String {
     for argument in std::env::args_os().skip(1) {
         let argument = argument.to_string_lossy();
         let value = match argument.split_once('=') {

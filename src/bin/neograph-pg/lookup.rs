@@ -2,7 +2,7 @@
 
 use neograph_pg::{HistoryQuery, Store, ThreadQuery};
 
-use crate::failure::{Failure, Outcome};
+use crate::failure::{Exit, Failure, Outcome};
 
 /// Fails unless the thread has a checkpoint.
 pub fn require_thread(store: &Store, thread_id: &str) -> Outcome {
@@ -16,8 +16,8 @@ pub fn require_thread(store: &Store, thread_id: &str) -> Outcome {
     Ok(())
 }
 
-/// Those of the threads whose families have no rows at all.
-pub fn missing_families(store: &Store, thread_ids: &[String]) -> Outcome<Vec<String>> {
+/// Fails if any of the threads' families has no rows at all, and names those.
+pub fn require_families(store: &Store, thread_ids: &[String]) -> Outcome {
     let mut missing = Vec::new();
     for thread_id in thread_ids {
         let any = ThreadQuery {
@@ -26,14 +26,14 @@ pub fn missing_families(store: &Store, thread_ids: &[String]) -> Outcome<Vec<Str
             ..ThreadQuery::default()
         };
         if store.threads(any).wait()?.is_empty() {
-            missing.push(thread_id.clone());
+            missing.push(thread_id);
         }
     }
-    Ok(missing)
-}
-
-pub fn require_families(store: &Store, thread_ids: &[String]) -> Outcome {
-    Failure::no_threads(&missing_families(store, thread_ids)?)
+    match missing[..] {
+        [] => Ok(()),
+        [thread_id] => Err(Failure::no_thread(thread_id)),
+        _ => Err(Exit::NotFound.because(format!("threads {missing:?} have no checkpoints"))),
+    }
 }
 
 /// The whole id of the checkpoint that was named, if one was.

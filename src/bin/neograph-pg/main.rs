@@ -25,7 +25,7 @@ use std::process::ExitCode;
 use clap::{CommandFactory, Parser};
 
 use args::{Cli, Command};
-use failure::{Failure, Outcome};
+use failure::Outcome;
 
 fn main() -> ExitCode {
     let outcome = match Cli::try_parse() {
@@ -33,11 +33,12 @@ fn main() -> ExitCode {
         Err(error) if failure::is_help(&error) => error.exit(),
         Err(error) => Err(error.into()),
     };
-    outcome.map_or_else(Failure::report, |()| ExitCode::SUCCESS)
+    outcome.map_or_else(output::report, |()| ExitCode::SUCCESS)
 }
 
-fn run(Cli { server, command }: Cli) -> Outcome {
-    match command {
+fn run(cli: Cli) -> Outcome {
+    let server = server::Server::new(cli.connection)?;
+    match cli.command {
         Command::Status(format) => status::run(&server, format),
         Command::Threads(args) => threads::run(&server, args),
         Command::History(args) => history::run(&server, args),

@@ -2,10 +2,11 @@
 
 use std::fmt::Display;
 use std::io::{self, IsTerminal, Write};
+use std::process::ExitCode;
 
 use serde::Serialize;
 
-use crate::failure::Outcome;
+use crate::failure::{Exit, Failure, Outcome, hide_secrets};
 use crate::text;
 
 pub fn write(bytes: impl AsRef<[u8]>) -> Outcome {
@@ -35,6 +36,23 @@ pub fn json(value: &impl Serialize) -> Outcome {
 /// A line on standard error, where a failure has nowhere to be reported.
 pub fn note(text: impl Display) {
     let _ = writeln!(io::stderr(), "{text}");
+}
+
+/// Prints a failure, and gives its exit code.
+pub fn report(failure: Failure) -> ExitCode {
+    let exit = match failure {
+        Failure::ClosedPipe => return ExitCode::SUCCESS,
+        Failure::Silent(exit) => exit,
+        Failure::Error(exit, message) => {
+            note(format!("error: {}", text::inert(&hide_secrets(message))));
+            exit
+        }
+        Failure::Usage(message) => {
+            (hide_secrets(message).lines()).for_each(|line| note(text::inert(line)));
+            Exit::Usage
+        }
+    };
+    ExitCode::from(exit as u8)
 }
 
 /// A JSON array that is written as its items arrive, one on each line.

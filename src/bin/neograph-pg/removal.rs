@@ -3,7 +3,7 @@
 use std::io::{self, IsTerminal, Write};
 
 use indicatif::HumanCount;
-use neograph_pg::{Call, Fate, Reason, Removed, Store};
+use neograph_pg::{Call, Fate, Reason, Removed, Storage, Store};
 use serde::Serialize;
 
 use crate::args::Consent;
@@ -103,7 +103,7 @@ pub fn remove(
     }
     drop(reader);
     let progress = Progress::new("Deleting").out_of(|| planned.map(|plan| plan.checkpoints));
-    let writer = server.writer()?;
+    let writer = server.writer(Storage::default())?;
     let advance = |fates: Vec<Fate>| {
         progress.add(fates.iter().map(|it| it.removed.checkpoints).sum());
         Ok(())

@@ -3,7 +3,7 @@
 use neograph_pg::{DeleteOptions, ExpireOptions, PruneOptions, Store};
 
 use crate::args::{Delete, Expire, Prune};
-use crate::failure::{Failure, Outcome};
+use crate::failure::{Exit, Failure, Outcome};
 use crate::lookup;
 use crate::removal::remove;
 use crate::server::Server;
@@ -52,7 +52,10 @@ pub fn expire(server: &Server, args: Expire) -> Outcome {
 /// others, so that a run that was interrupted can be repeated.
 pub fn delete(server: &Server, args: Delete) -> Outcome {
     let reader = server.checked_reader()?;
-    let missing = lookup::missing_families(&reader, &args.threads)?;
+    let all_exist = match lookup::require_families(&reader, &args.threads) {
+        found @ (Ok(()) | Err(Failure::Error(Exit::NotFound, _))) => found,
+        failed => return failed,
+    };
     let call = |store: &Store, dry_run, report| {
         let options = DeleteOptions {
             thread_ids: args.threads.clone(),
@@ -63,7 +66,7 @@ pub fn delete(server: &Server, args: Delete) -> Outcome {
     };
     let describe = |threads: &str, checkpoints: &str| format!("{threads} with {checkpoints}");
     remove(server, reader, &args.consent, call, describe)?;
-    Failure::no_threads(&missing)
+    all_exist
 }
 
 /// Seconds in the largest unit that they fill.

@@ -1,62 +1,44 @@
 //! Which server and keys to use, and the two ways to open it.
 
-use std::cell::OnceCell;
-use std::path::PathBuf;
-use std::time::Duration;
+use neograph_pg::{Access, Options, Storage, Store, ThreadQuery};
 
-use clap::Args;
-use neograph_pg::{Access, Key, Options, Storage, Store, ThreadQuery};
-
+use crate::args::Connection;
 use crate::failure::{Exit, Outcome};
 use crate::key_file;
 
-#[derive(Args)]
-#[command(next_help_heading = "Connection")]
 pub struct Server {
-    /// A PostgreSQL URI or keyword=value string [default: the PG* variables]
-    #[arg(long, global = true)]
-    url: Option<String>,
-    /// The longest wait for a connection, a listing or one batch
-    #[arg(long, global = true, value_name = "DURATION", default_value = "60s")]
-    #[arg(value_parser = crate::args::duration)]
-    timeout: Duration,
-    /// A file with one key in hex on each line. The first encrypts, and any decrypts
-    #[arg(long, global = true, value_name = "FILE")]
-    key_file: Option<PathBuf>,
-    /// With keys, also read rows that are not encrypted
-    #[arg(long, global = true)]
-    pub accept_plain: bool,
-    /// Read once, because the file may be a pipe.
-    #[arg(skip)]
-    keys: OnceCell<Vec<Key>>,
+    url: String,
+    pub options: Options,
 }
 
 impl Server {
+    /// Reads the key file, which happens only here because the file may be a pipe.
+    pub fn new(args: Connection) -> Outcome<Self> {
+        let keys = args.key_file.as_deref().map(key_file::read).transpose()?;
+        let options = Options {
+            pool_size: 1,
+            keys: keys.unwrap_or_default(),
+            accept_plain: args.accept_plain,
+            timeout: args.timeout,
+            ..Options::default()
+        };
+        let url = args.url.unwrap_or_default();
+        Ok(Self { url, options })
+    }
+
     /// A store that never migrates or writes.
     pub fn reader(&self) -> Outcome<Store> {
         self.open(Access::ReadOnly, Storage::default())
     }
 
-    /// A store that has created or upgraded the tables.
-    pub fn writer(&self) -> Outcome<Store> {
-        self.writer_in(Storage::default())
-    }
-
-    /// Such a store that saves in `storage`, unless it has keys.
-    pub fn writer_in(&self, storage: Storage) -> Outcome<Store> {
+    /// A store that has created or upgraded the tables. It saves in `storage`, unless it has keys.
+    pub fn writer(&self, storage: Storage) -> Outcome<Store> {
         self.open(Access::ReadWrite, storage)
-    }
-
-    pub fn keys(&self) -> Outcome<&[Key]> {
-        if let (None, Some(path)) = (self.keys.get(), &self.key_file) {
-            let _ = self.keys.set(key_file::read(path)?);
-        }
-        Ok(self.keys.get_or_init(Vec::new))
     }
 
     /// Fails if `storage` needs a key and there is none.
     pub fn require_key_for(&self, storage: Storage) -> Outcome {
-        if storage == Storage::Encrypted && self.keys()?.is_empty() {
+        if storage == Storage::Encrypted && self.options.keys.is_empty() {
             return Err(Exit::Key.because("encrypting needs a key; give one with --key-file"));
         }
         Ok(())
@@ -75,15 +57,8 @@ impl Server {
     }
 
     fn open(&self, access: Access, storage: Storage) -> Outcome<Store> {
-        let options = Options {
-            pool_size: 1,
-            access,
-            storage,
-            keys: self.keys()?.to_vec(),
-            accept_plain: self.accept_plain,
-            timeout: self.timeout,
-            ..Options::default()
-        };
-        Ok(Store::open(self.url.as_deref().unwrap_or(""), options)?)
+        let mut options = self.options.clone();
+        (options.access, options.storage) = (access, storage);
+        Ok(Store::open(&self.url, options)?)
     }
 }

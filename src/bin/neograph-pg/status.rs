@@ -16,7 +16,7 @@ pub fn run(server: &Server, format: Format) -> Outcome {
     }
     for (label, value) in facts(&status)
         .into_iter()
-        .chain(keys(&status, server.keys()?))
+        .chain(keys(&status, &server.options.keys))
     {
         output::line(format!("{label:<16}{}", text::inert(&value)))?;
     }

@@ -57,12 +57,12 @@ pub fn export(server: &Server, args: Export) -> Outcome {
 pub fn import(server: &Server, args: Import) -> Outcome {
     let storage = args.storage.map(|target| target.storage().0);
     server.require_key_for(storage.unwrap_or_default())?;
-    if storage.is_some_and(|it| it != Storage::Encrypted) && !server.keys()?.is_empty() {
+    if storage.is_some_and(|it| it != Storage::Encrypted) && !server.options.keys.is_empty() {
         return Err(Exit::Usage.because("with --key-file, the storage is always encrypted"));
     }
     let source = open(args.file.as_deref())?;
     server.checked_reader()?;
-    let store = server.writer_in(storage.unwrap_or_default())?;
+    let store = server.writer(storage.unwrap_or_default())?;
     let progress = Progress::new("Importing");
     let imported = findings::follow(
         |send| {

@@ -74,7 +74,7 @@ pub fn verify(server: &Server, format: Format) -> Outcome {
 
 /// Why the keys that were given do not open every row.
 fn unreadable(server: &Server, store: &Store) -> Outcome<Option<String>> {
-    let given = server.keys()?;
+    let given = &server.options.keys;
     if given.is_empty() {
         return Ok(None);
     }
@@ -85,7 +85,8 @@ fn unreadable(server: &Server, store: &Store) -> Outcome<Option<String>> {
             "the key whose id is {id} is not in --key-file"
         )));
     }
-    let refuses_some = !server.accept_plain && status.encrypted_checkpoints < status.checkpoints;
+    let refuses_some =
+        !server.options.accept_plain && status.encrypted_checkpoints < status.checkpoints;
     Ok(refuses_some.then(|| "some rows are not encrypted; --accept-plain reads those".to_owned()))
 }
 
@@ -94,7 +95,7 @@ pub fn convert(server: &Server, args: Convert) -> Outcome {
     server.require_key_for(to)?;
     server.checked_reader()?;
     let progress = Progress::new("Converting");
-    let store = server.writer()?;
+    let store = server.writer(Storage::default())?;
     let progress = progress.out_of(|| {
         let status = store.status().wait().ok()?;
         let (compact, encrypted) = (status.compact_checkpoints, status.encrypted_checkpoints);
@@ -130,7 +131,7 @@ pub fn migrate(server: &Server, args: Migrate) -> Outcome {
         return output::write(sql(args.role.as_deref()));
     }
     let progress = Progress::new("Migrating");
-    let store = server.writer()?;
+    let store = server.writer(Storage::default())?;
     if args.distribute {
         store.distribute().wait()?;
     }
