@@ -21,6 +21,10 @@ set_target_properties(
                CXX_VISIBILITY_PRESET hidden)
 target_compile_definitions(neograph_pg_python PRIVATE ${tag_parts})
 target_compile_options(neograph_pg_python PRIVATE -O1 -Wall -Wextra)
+# It passes JSON straight to the bridge, so it sees the adapter's private headers.
+target_include_directories(neograph_pg_python PRIVATE "${PROJECT_SOURCE_DIR}/src/cpp")
+target_include_directories(neograph_pg_python SYSTEM PRIVATE "${rust_output}")
+add_dependencies(neograph_pg_python neograph_pg_cargo)
 target_link_libraries(neograph_pg_python PRIVATE neograph_pg::store pybind11::headers)
 neograph_pg_hide_rust(neograph_pg_python)
 

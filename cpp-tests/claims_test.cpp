@@ -28,11 +28,38 @@ TEST_F(Claims, AClaimLastsAsLongAsItsObjectWhereverThatMoves) {
     EXPECT_FALSE(is_taken());
 }
 
-TEST_F(Claims, AClaimCanOutliveItsStore) {
+TEST_F(Claims, AClaimKeepsItsStoreOpen) {
+    const auto sessions = [&] {
+        return sql.number(
+            "SELECT count(*) FROM pg_stat_activity WHERE datname = current_database() "
+            "AND application_name = 'neograph-pg'");
+    };
     auto claim = store->claim("order", {.ttl = 1h});
     store.reset();
+    EXPECT_TRUE(is_taken());
+    claim.check();
+    claim = {};
+    EXPECT_FALSE(is_taken());
+    EXPECT_TRUE(eventually([&] { return sessions() == 2; }));
+}
+
+TEST_F(Claims, ClosingAStoreReleasesItsClaims) {
+    auto claim = store->claim("order", {.ttl = 1h});
+    store->close();
     EXPECT_FALSE(is_taken());
     claim.release();
+}
+
+TEST_F(Claims, AClaimAtACheckpointIsRefusedOnceThereIsALaterOne) {
+    const Checkpoint shown = start_chat("order");
+    store->save(shown);
+    store->claim("order", {.at = shown.id}).release();
+    store->save(add_turn(shown));
+    const Store::ClaimOptions stale{.at = shown.id};
+    EXPECT_TRUE(fails_with(Kind::Conflict, "latest", [&] { (void)store->claim("order", stale); }));
+    EXPECT_TRUE(fails_with(Kind::Conflict, "latest",
+                           [&] { (void)finish(store->claim_async("order", stale)); }));
+    EXPECT_FALSE(is_taken());
 }
 
 TEST_F(Claims, OnlyTheHolderResumesARunAndItsSubgraph) {

@@ -126,6 +126,10 @@ TEST_F(Errors, AnIdWithNulOrBrokenUtf8NeverReachesTheShorterIdsData) {
             [&] { store->clear_writes("a", bad); },
             [&] { store->prune({.keep_last = 1, .thread_id = bad}); },
             [&] { store->threads({.prefix = bad}); },
+            [&] { finish(store->threads_async({.prefix = bad})); },
+            [&] { store->delete_threads({.thread_ids = {bad}}); },
+            [&] { store->diff({.thread_id = "a", .to = bad}); },
+            [&] { (void)store->claim(bad); },
             [&] { store->history({.thread_id = bad}); }};
         for (std::size_t i = 0; i < calls.size(); ++i) {
             EXPECT_TRUE(fails_with(Kind::InvalidInput, cause, calls[i])) << cause << ", call " << i;
@@ -145,6 +149,18 @@ TEST_F(Errors, NestingPastTheLimitIsRefused) {
     store->save(deep);
     EXPECT_TRUE(fails_with(Kind::InvalidInput, "tree", [&] { store->save(nested(2000)); }));
     EXPECT_EQ(describe(store->load_latest("thread")), describe(deep));
+}
+
+TEST_F(Errors, MetadataAndPatchesAreExactAtTheDeepestNesting) {
+    const auto store = open();
+    const std::string text = std::string(999, '[') +
+                             R"({"z":-0.0,"a":18446744073709551615,"nul":"\u0000"})" +
+                             std::string(999, ']');
+    Checkpoint saved = checkpoint("thread", {{"tree", {1, json::parse(text)}}});
+    saved.metadata = json::parse(text);
+    store->save(saved);
+    EXPECT_EQ(store->history({.thread_id = "thread"}).at(0).metadata.dump(), text);
+    EXPECT_NE(store->diff({.thread_id = "thread"}).patch.dump().find(text), std::string::npos);
 }
 
 TEST_F(Errors, ABlockedCallTimesOutAndTheStoreRecovers) {

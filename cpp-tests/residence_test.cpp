@@ -26,6 +26,13 @@ TEST_F(Residence, AStaticDestructorCanSave) {
     EXPECT_EQ(threads_saved_from("destructor"), "destructor farewell");
 }
 
+TEST_F(Residence, AStaticDestructorThatEncryptsAfterOpenSslHasShutDownGetsAnError) {
+    EXPECT_NE(
+        run_program(RESIDENCE_PROGRAM " destructor_after_openssl").find("OpenSSL has shut down"),
+        std::string::npos);
+    EXPECT_EQ(sql.run("SELECT string_agg(thread_id, ' ') FROM neograph_checkpoints"), "keys");
+}
+
 TEST_F(Residence, ForkedWorkersGetTheirOwnAnswersAndLeaveTheParentConnected) {
     EXPECT_EQ(threads_saved_from("fork"), "parent worker0 worker1 worker2 worker3");
 }

@@ -1,5 +1,7 @@
 // Families, diffs, export and import, through the class and with the real engine.
+#include <atomic>
 #include <fstream>
+#include <future>
 #include <sstream>
 
 #include "support/graph.h"
@@ -91,6 +93,62 @@ TEST_P(Transfer, AStreamThatFailsFailsTheCall) {
     EXPECT_TRUE(fails_with(Kind::InvalidInput, "stream", [&] { export_to(full); }));
     std::ifstream missing("/no such file");
     EXPECT_TRUE(fails_with(Kind::InvalidInput, "stream", [&] { import_from(missing); }));
+}
+
+/// A stream whose reads and writes block until `resume`.
+class Stalled : public std::streambuf {
+public:
+    void resume() { resumed_.set_value(); }
+
+    std::atomic<bool> in_use = false;
+    std::iostream stream{this};
+
+private:
+    int_type underflow() override { return stall(); }
+    int_type overflow(int_type) override { return stall(); }
+
+    int_type stall() {
+        in_use = true;
+        resumption_.wait();
+        in_use = false;
+        return traits_type::eof();
+    }
+
+    std::promise<void> resumed_;
+    std::future<void> resumption_ = resumed_.get_future();
+};
+
+TEST_P(Transfer, ClosingDoesNotWaitForAStalledStream) {
+    for (const bool imports : {false, true}) {
+        store = open();
+        Stalled stalled;
+        auto call = std::async(std::launch::async, [&] {
+            imports ? import_from(stalled.stream) : export_to(stalled.stream);
+        });
+        ASSERT_TRUE(eventually([&] { return stalled.in_use.load(); }));
+        store->close();
+        stalled.resume();
+        EXPECT_TRUE(fails_with(Kind::Closed, "", [&] { call.get(); }));
+    }
+}
+
+class StalledTransfer : public StoreTest {};
+
+TEST_F(StalledTransfer, CancellingFreesTheConnectionAndTheExecutorAndThenAwaitsTheStream) {
+    const auto store = open({.pool_size = 1});
+    Stalled stalled;
+    asio::io_context io;
+    Task task(io.get_executor(), discard(store->import_threads_async(stalled.stream)));
+    ASSERT_TRUE(poll_until(io, [&] { return stalled.in_use.load(); }));
+    task.cancel();
+    Task next(io.get_executor(), discard(store->load_latest_async("order")));
+    ASSERT_TRUE(poll_until(io, [&] { return next.done(); }));
+    EXPECT_FALSE(task.done());
+
+    stalled.resume();
+    ASSERT_TRUE(poll_until(io, [&] { return task.done(); }));
+    EXPECT_TRUE(task.aborted());
+    EXPECT_FALSE(stalled.in_use);
 }
 
 }  // namespace tests

@@ -1,13 +1,15 @@
 """The class as a Python program calls it."""
 
 import inspect
+import io
+import json
 import pickle
 from datetime import timedelta
 
 import neograph_engine as ng
 import neograph_pg
 import pytest
-from database import eventually
+from database import eventually, failing_as
 from graphs import approval, channel, checkpoint, fields, order, receipt, value_of
 from neograph_pg import CheckpointError, PostgresCheckpointStore, Removed
 
@@ -112,6 +114,40 @@ def test_looking_and_removing(store):
     assert store.stats().calls > store.stats().errors == 0
 
 
+def test_metadata_and_patches_come_back_exact_at_the_deepest_nesting(store):
+    core = {"z": -0.0, "a": 2**63, "nul": "\0"}
+
+    def innermost(value):
+        depth = 1
+        while isinstance(value, list):
+            (value,), depth = value, depth + 1
+        return depth, repr(value)
+
+    # The engine takes nothing this deep from Python, but a C++ worker may have saved it.
+    saved, file = checkpoint("thread", 123456789), io.StringIO()
+    saved.metadata = 123456789
+    store.save(saved)
+    store.export_threads(file, ["thread"])
+    store.delete_thread("thread")
+    deep = json.dumps("[" * 999 + json.dumps(core) + "]" * 999)[1:-1]
+    store.import_threads(io.StringIO(file.getvalue().replace("123456789", deep)))
+
+    (entry,) = store.history("thread")
+    assert innermost(entry.metadata) == (1000, repr(core))
+    channels = store.diff("thread").patch[0]["value"]
+    assert innermost(channels["value"]["value"]) == (1000, repr(core))
+
+
+@pytest.mark.parametrize("bad", ["\ud800", b"\xc3"])
+def test_an_argument_that_is_not_utf8_is_named(store, bad):
+    with failing_as("invalid_input", "prefix is not UTF-8"):
+        store.threads(prefix=bad)
+    with failing_as("invalid_input", "thread_ids is not UTF-8"):
+        store.delete_threads([bad])
+    with failing_as("invalid_input", "thread_id is not UTF-8"):
+        store.claim(bad)
+
+
 def test_a_prefix_limits_prune_and_expire(store):
     for thread_id in ("acme/1", "other/1"):
         approval(store).run(order(thread_id))
@@ -146,13 +182,10 @@ def test_a_failure_has_its_kind_from_the_store_and_from_the_engine(
 ):
     store = open_store(timeout=timedelta(milliseconds=500))
     database.block()
-    for call in (
-        lambda: store.load_latest("thread"),
-        lambda: approval(store).run(order("thread")),
-    ):
-        with pytest.raises(CheckpointError) as failure:
-            call()
-        assert failure.value.kind in ("timeout", "outcome_unknown")
+    with failing_as("timeout"):
+        store.load_latest("thread")
+    with failing_as("timeout"):
+        approval(store).resume("thread", "yes")
 
 
 def test_the_servers_code_survives_pickling(store, database):

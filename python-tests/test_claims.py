@@ -1,12 +1,16 @@
 """One worker at a time, with the real engine and real processes."""
 
 import asyncio
+import gc
 import signal
+import threading
 from concurrent.futures import ThreadPoolExecutor
 
+import neograph_engine as ng
 import pytest
-from database import PATIENCE, failing_as
-from graphs import approval, channel, checkpoint, order, receipt
+from database import PATIENCE, eventually, failing_as
+from graphs import approval, channel, checkpoint, definition, node, order, receipt
+from neograph_pg import CheckpointError, PostgresCheckpointStore
 
 
 def test_a_second_claim_conflicts_until_the_block_ends(store, open_store):
@@ -31,6 +35,60 @@ def test_a_claim_that_is_dropped_is_released(open_store):
     store = open_store(on_call=repr)
     store.claim("order-7", ttl=3600)
     open_store().claim("order-7").check()
+
+
+def test_a_claim_keeps_its_store_alive(store, database):
+    with PostgresCheckpointStore(database.url, 1, on_call=repr).claim("t") as claim:
+        gc.collect()
+        with failing_as("conflict"):
+            store.claim("t")
+        claim.check()
+    store.claim("t").release()
+    del claim
+    eventually(lambda: database.backends() == store.pool_size)
+
+
+@pytest.mark.parametrize("in_subgraph", [False, True])
+def test_a_double_click_answers_only_the_question_that_was_shown(
+    store, open_store, in_subgraph
+):
+    answered = []
+
+    def question(name, given):
+        # The engine gives the answer to every node of the resumed run.
+        if given.ctx.resume_value is None or name not in asked:
+            asked.add(name)
+            raise ng.NodeInterrupt({"asks": name}, reason="approval")
+        answered.append(name)
+        return []
+
+    asked = set()
+    graph = definition({"first": node(question)}, {"second": node(question)})
+    if in_subgraph:
+        graph = definition({"child": {"type": "subgraph", "definition": graph}})
+    workers = [store, open_store()]
+    engines = [ng.GraphEngine.compile(graph, ng.NodeContext(), it) for it in workers]
+    assert engines[0].run(order("refund")).interrupted
+
+    def click(worker, shown):
+        try:
+            with workers[worker].claim("refund", at=shown, wait=PATIENCE):
+                engines[worker].resume("refund", "yes")
+                return "approved"
+        except CheckpointError as error:
+            return error.kind
+
+    for expected in (["first"], ["first", "second"]):
+        shown = store.load_latest("refund").id
+        with ThreadPoolExecutor(2) as pool:
+            assert sorted(pool.map(click, [0, 1], [shown] * 2)) == [
+                "approved",
+                "conflict",
+            ]
+        assert answered == expected
+    with failing_as("conflict", "latest checkpoint"):
+        store.claim("another", at=shown)
+    store.claim("another").release()
 
 
 def test_two_turns_at_once_both_count_when_each_waits_its_turn(store):
@@ -61,6 +119,55 @@ def test_waiting_under_asyncio_leaves_the_loop_free(store):
 
     asyncio.run(main())
     assert len(store.list("chat")) == 6
+
+
+def test_claim_async_takes_no_executor_thread(store, open_store):
+    other, busy = open_store(), threading.Event()
+
+    async def main():
+        loop = asyncio.get_running_loop()
+        loop.set_default_executor(ThreadPoolExecutor(1))
+        occupied = loop.run_in_executor(None, busy.wait, PATIENCE)
+        async with store.claim_async("chat") as claim:
+            await claim.check_async()
+        other.claim("chat").release()
+        assert not occupied.done()
+        busy.set()
+
+    asyncio.run(main())
+
+
+@pytest.mark.parametrize("moment", ["waiting", "won", "holding"])
+def test_cancelling_claim_async_leaves_no_claim(open_store, moment):
+    calls = []
+    store, other = open_store(on_call=calls.append), open_store()
+    rival = other.claim("chat") if moment == "waiting" else None
+
+    async def main():
+        inside = asyncio.Event()
+
+        async def hold():
+            async with store.claim_async("chat", ttl=3600, wait=3600):
+                inside.set()
+                await asyncio.Event().wait()
+
+        task = asyncio.ensure_future(hold())
+        await asyncio.sleep(0)  # The task begins.
+        if moment == "won":
+            eventually(lambda: calls)  # The loop is held, so the task does not hear.
+        elif moment == "holding":
+            await inside.wait()
+        task.cancel()
+        with pytest.raises(asyncio.CancelledError) as cancelled:
+            await task
+        assert inside.is_set() == (moment == "holding")
+        return cancelled
+
+    _traceback = asyncio.run(main())  # Whatever it refers to must not keep the claim.
+    assert eventually(lambda: calls)[0].outcome == ("cancelled" if rival else "ok")
+    if rival:
+        rival.release()
+    other.claim("chat", wait=PATIENCE).release()
 
 
 def test_a_late_step_does_not_revive_an_erased_thread(store, open_store):

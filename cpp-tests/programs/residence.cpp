@@ -1,8 +1,10 @@
 // Keeps a store in each place where a program might, saves through it, and returns from main.
 #include <neograph/graph/postgres_checkpoint.h>
 
+#include <openssl/ssl.h>
 #include <sys/wait.h>
 #include <unistd.h>
+#include <cstdio>
 #include <cstdlib>
 #include <string>
 #include <thread>
@@ -38,7 +40,11 @@ Store& one_for_each_thread() {
 
 struct Farewell {
     ~Farewell() {
-        if (store) use(*store, "farewell");
+        try {
+            if (store) use(*store, "farewell");
+        } catch (const neograph::graph::PostgresCheckpointError& error) {
+            std::puts(error.what());
+        }
     }
 
     std::shared_ptr<Store> store;
@@ -75,6 +81,12 @@ int main(int, char** argv) {
     } else if (place == "destructor") {
         farewell.store = std::make_shared<Store>(url(), 2);
         use(*farewell.store, place);
+    } else if (place == "destructor_after_openssl") {
+        // As libcurl does. OpenSSL's exit handler then runs before the destructor.
+        OPENSSL_init_ssl(0, nullptr);
+        farewell.store =
+            std::make_shared<Store>(url(), Store::Options{.keys = {std::string(32, 'k')}});
+        use(*farewell.store, "keys");
     } else if (place == "fork") {
         return serve_with_workers();
     }

@@ -8,13 +8,15 @@ from collections.abc import Iterable, Sequence
 from datetime import timedelta
 from typing import Union
 
+from ._errors import CheckpointError
+
 Duration = Union[timedelta, float]
 """A `timedelta`, or seconds."""
 
 _LARGEST = 2**63 - 1
 
 
-def text(name: str, value: str | bytes) -> bytes:
+def encoded(name: str, value: str | bytes) -> bytes:
     """`value` as bytes. The store names the argument if they are not UTF-8."""
     if isinstance(value, bytes):
         return value
@@ -23,11 +25,20 @@ def text(name: str, value: str | bytes) -> bytes:
     return value.encode(errors="surrogatepass")
 
 
-def maybe_text(name: str, value: str | None) -> bytes | None:
+def text(name: str, value: str | bytes) -> str:
+    """`value` as text that JSON can carry to the store."""
+    try:
+        return encoded(name, value).decode()
+    except UnicodeDecodeError as error:
+        message = f"{name} is not UTF-8: {error.reason} at byte {error.start}"
+        raise CheckpointError(message, "invalid_input") from None
+
+
+def maybe_text(name: str, value: str | None) -> str | None:
     return None if value is None else text(name, value)
 
 
-def texts(name: str, values: Iterable[str]) -> list[bytes]:
+def texts(name: str, values: Iterable[str]) -> list[str]:
     if isinstance(values, (str, bytes)):
         raise TypeError(
             f"{name} must be a list of str, not one {type(values).__name__}"
@@ -75,8 +86,14 @@ def milliseconds(name: str, value: Duration) -> int:
     return math.ceil(min(seconds * 1000, _LARGEST))
 
 
+def duration(name: str, value: Duration) -> dict[str, int]:
+    """In the JSON form of Rust's `Duration`."""
+    seconds, rest = divmod(milliseconds(name, value), 1000)
+    return {"secs": seconds, "nanos": rest * 1_000_000}
+
+
 def choice(name: str, value: str, *choices: str) -> int:
-    """The place of `value` among `choices`, which are in the order of the C++ enum."""
+    """The place of `value` among `choices`. For an option, that is its C++ enum."""
     if value not in choices:
         raise ValueError(f"{name} must be one of {choices}, not {value!r}")
     return choices.index(value)

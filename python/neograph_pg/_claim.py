@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 
 from . import _native
 from ._errors import CheckpointError
+from ._operations import reply, run, run_async
 
 if TYPE_CHECKING:
     from typing_extensions import Self
@@ -16,7 +17,7 @@ class Claim:
     """The right to write a thread and its subgraphs, from `store.claim`.
 
     It is renewed in the background until its `with` block ends, it is released or
-    garbage-collected, or its store closes.
+    garbage-collected, or its store is closed. It keeps its store from being collected.
     """
 
     __module__ = "neograph_pg"
@@ -45,8 +46,16 @@ class Claim:
 
         Call it just before a side effect. Writes to the store check for themselves.
         """
-        self._held.check()
+        run(self._held.check(), reply)
 
     def release(self) -> None:
         """Lets the next worker have the thread. Releasing again does nothing."""
-        self._held.release()
+        run(self._held.release(), reply)
+
+    async def check_async(self) -> None:
+        """`check`, without blocking the event loop."""
+        await run_async(self._held.check(), reply)
+
+    async def release_async(self) -> None:
+        """`release`, without blocking the event loop. Cancelling it does not stop it."""
+        await run_async(self._held.release(), reply, outlives_task=True)

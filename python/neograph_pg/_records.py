@@ -53,7 +53,7 @@ class Transferred:
     families: int
     checkpoints: int
     pending_writes: int
-    unchanged: int
+    unchanged: int = 0
     """Families that an import found there already."""
 
 

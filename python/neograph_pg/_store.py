@@ -2,27 +2,30 @@
 
 from __future__ import annotations
 
-import asyncio
 import builtins
-import time
 from collections.abc import AsyncIterator, Callable, Sequence
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, suppress
 from typing import TYPE_CHECKING, Literal, NoReturn
 
 from neograph_engine import Checkpoint, PendingWrite
 
+from . import _native
 from ._arguments import (
     Duration,
     choice,
     count,
+    duration,
+    encoded,
     flag,
     key_list,
+    maybe_text,
     milliseconds,
     text,
 )
 from ._claim import Claim
 from ._errors import CheckpointError
 from ._hooks import CallReport, Login, call_hook, password_hook
+from ._operations import record, request, run, run_async
 from ._records import Stats
 from ._upkeep import Upkeep
 
@@ -83,7 +86,7 @@ class PostgresCheckpointStore(Upkeep):
             "password": None if password is None else password_hook(password),
             "on_call": None if on_call is None else call_hook(on_call),
         }
-        super().__init__(text("conn_str", conn_str), settings)
+        super().__init__(encoded("conn_str", conn_str), settings)
 
     def __enter__(self) -> Self:
         return self
@@ -110,7 +113,7 @@ class PostgresCheckpointStore(Upkeep):
 
     def stats(self) -> Stats:
         """Counters for monitoring. It does not ask the server."""
-        return Stats(**self._stats())
+        return record(Stats, self._ask("stats"))
 
     def save(self, checkpoint: Checkpoint) -> None:
         """Stores a checkpoint as its thread's latest."""
@@ -152,7 +155,14 @@ class PostgresCheckpointStore(Upkeep):
         """Whether a thread has ever had a `model_token_budget`, even if it was erased."""
         return super().requires_managed_budget(thread_id)
 
-    def claim(self, thread_id: str, *, ttl: Duration = 30, wait: Duration = 0) -> Claim:
+    def claim(
+        self,
+        thread_id: str,
+        *,
+        ttl: Duration = 30,
+        wait: Duration = 0,
+        at: str | None = None,
+    ) -> Claim:
         """Makes the caller the only holder of a thread, or fails as "conflict".
 
             with store.claim("order-7"):
@@ -164,34 +174,48 @@ class PostgresCheckpointStore(Upkeep):
         Args:
             ttl: How long the claim outlasts a holder that was killed or frozen.
             wait: How long to wait for another holder.
+            at: Refuses the claim as "conflict" unless this is the id of the latest
+                checkpoint of the family's root. It ties an approval to the question
+                that was shown.
         """
-        times = milliseconds("ttl", ttl), milliseconds("wait", wait)
-        return Claim(self._claim(text("thread_id", thread_id), *times))
+        claiming = self._claiming(thread_id, ttl, wait, at)
+        return Claim(run(claiming, _native.Operation.take_claim))
 
     @asynccontextmanager
     async def claim_async(
-        self, thread_id: str, *, ttl: Duration = 30, wait: Duration = 0
+        self,
+        thread_id: str,
+        *,
+        ttl: Duration = 30,
+        wait: Duration = 0,
+        at: str | None = None,
     ) -> AsyncIterator[Claim]:
-        """`claim` for `async with`. It does not block the event loop, and can be cancelled."""
-        deadline = time.monotonic() + milliseconds("wait", wait) / 1000
-        # A thread that waited could not be cancelled, so the waiting is done here.
-        while True:
-            try:
-                claim = await asyncio.to_thread(self.claim, thread_id, ttl=ttl)
-                break
-            except CheckpointError as error:
-                if error.kind != "conflict" or time.monotonic() >= deadline:
-                    raise
-            await asyncio.sleep(0.05)
+        """`claim` for `async with`. It takes no executor thread, and can be cancelled."""
+        claiming = self._claiming(thread_id, ttl, wait, at)
+        claim = Claim(await run_async(claiming, _native.Operation.take_claim))
         try:
             yield claim
         finally:
-            await asyncio.shield(asyncio.to_thread(claim.__exit__))
+            # The block's work stands, and a claim that cannot be released lapses.
+            with suppress(CheckpointError):
+                await claim.release_async()
+
+    def _claiming(
+        self, thread_id: str, ttl: Duration, wait: Duration, at: str | None
+    ) -> _native.Operation:
+        return request(
+            self,
+            "claim",
+            thread_id=text("thread_id", thread_id),
+            ttl=duration("ttl", ttl),
+            wait=duration("wait", wait),
+            at=maybe_text("at", at),
+        )
 
     def blob_count(self) -> int:
         """The number of value rows, over all threads."""
-        return self._blob_count()
+        return int(self._ask("blob_count"))
 
     def drop_schema(self) -> None:
         """Erases every thread by dropping the tables, then creates them again."""
-        self._drop_schema()
+        self._ask("drop_schema")

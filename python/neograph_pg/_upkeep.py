@@ -3,22 +3,24 @@
 from __future__ import annotations
 
 import builtins
-import io
 import json
 from collections.abc import Iterable
 from typing import IO, Any, get_args
+
+from neograph_engine import CheckpointPhase
 
 from . import _native
 from ._arguments import (
     Duration,
     choice,
     count,
+    duration,
     flag,
     maybe_text,
-    milliseconds,
     text,
     texts,
 )
+from ._operations import record, reply, request, run
 from ._records import (
     Diff,
     Fate,
@@ -28,25 +30,25 @@ from ._records import (
     ThreadInfo,
     Transferred,
 )
-
-_STATES = get_args(RunState)
-
-
-def _removed(record: dict[str, Any]) -> Removed:
-    fates = [
-        Fate(thread_id, going, spared or None)
-        for thread_id, going, spared in record["fates"]
-    ]
-    return Removed(record["threads"], record["checkpoints"], fates)
+from ._transfer import export_to, import_from
 
 
-def _thread(record: dict[str, Any]) -> ThreadInfo:
-    record["state"] = _STATES[record["state"]]
-    record["waiting_at"] = record["waiting_at"] or None
-    return ThreadInfo(**record)
+def _removed(it: dict[str, Any]) -> Removed:
+    it["fates"] = [record(Fate, {**fate, **fate["removed"]}) for fate in it["fates"]]
+    return record(Removed, it)
+
+
+def _entry(it: dict[str, Any]) -> HistoryEntry:
+    phase = it["interrupt_phase"].title().replace("_", "")
+    it["interrupt_phase"] = getattr(CheckpointPhase, phase)
+    it["metadata"] = _native.stored_value(it["metadata"], it["id"])
+    return record(HistoryEntry, it)
 
 
 class Upkeep(_native.Store):
+    def _ask(self, method: str, **arguments: object) -> Any:
+        return run(request(self, method, **arguments), reply)
+
     def threads(
         self,
         *,
@@ -66,15 +68,18 @@ class Upkeep(_native.Store):
             families: One entry for a thread and its subgraphs, under its id.
             family_of: Only this thread's family, the root first.
         """
-        page = self._threads(
-            text("prefix", prefix),
-            maybe_text("after", after),
-            count("limit", limit),
-            flag("families", families),
-            None if state is None else choice("state", state, *_STATES),
-            maybe_text("family_of", family_of),
+        if state is not None:
+            choice("state", state, *get_args(RunState))
+        page = self._ask(
+            "threads",
+            prefix=text("prefix", prefix),
+            after=maybe_text("after", after),
+            limit=count("limit", limit),
+            families=flag("families", families),
+            state=state,
+            family_of=maybe_text("family_of", family_of),
         )
-        return [_thread(record) for record in page]
+        return [record(ThreadInfo, thread) for thread in page]
 
     def history(
         self,
@@ -89,16 +94,16 @@ class Upkeep(_native.Store):
         `before` is the last id of the page before. With `metadata`, only checkpoints
         whose metadata contains it are listed.
         """
-        page = self._history(
-            text("thread_id", thread_id),
-            maybe_text("before", before),
-            json.dumps(metadata, allow_nan=False),
-            count("limit", limit),
+        page = self._ask(
+            "history",
+            thread_id=text("thread_id", thread_id),
+            before=maybe_text("before", before),
+            metadata=None
+            if metadata is None
+            else json.dumps(metadata, allow_nan=False),
+            limit=count("limit", limit),
         )
-        return [
-            HistoryEntry(**{**entry, "metadata": json.loads(entry["metadata"])})
-            for entry in page
-        ]
+        return [_entry(entry) for entry in page]
 
     def diff(
         self, thread_id: str, from_id: str | None = None, to_id: str | None = None
@@ -107,12 +112,14 @@ class Upkeep(_native.Store):
 
         Each id may be any start of one that is unique in the thread.
         """
-        diff = self._diff(
-            text("thread_id", thread_id),
-            maybe_text("from_id", from_id),
-            maybe_text("to_id", to_id),
+        diff = self._ask(
+            "diff",
+            thread_id=text("thread_id", thread_id),
+            from_id=maybe_text("from_id", from_id),
+            to_id=maybe_text("to_id", to_id),
         )
-        return Diff(diff["from"] or None, diff["to"], json.loads(diff["patch"]))
+        diff["patch"] = _native.stored_value(diff["patch"], diff["to_id"])
+        return record(Diff, diff)
 
     def prune(
         self,
@@ -126,11 +133,12 @@ class Upkeep(_native.Store):
 
         `thread_id` limits it to one thread, and `prefix` to those whose ids start so.
         """
-        removed = self._prune(
-            count("keep_last", keep_last),
-            maybe_text("thread_id", thread_id),
-            flag("dry_run", dry_run),
-            text("prefix", prefix),
+        removed = self._ask(
+            "prune",
+            keep_last=count("keep_last", keep_last),
+            thread_id=maybe_text("thread_id", thread_id),
+            dry_run=flag("dry_run", dry_run),
+            prefix=text("prefix", prefix),
         )
         return _removed(removed)
 
@@ -147,11 +155,12 @@ class Upkeep(_native.Store):
         Those that wait at an interrupt stay, unless `include_interrupted`. `prefix`
         limits it to the threads whose ids start so.
         """
-        removed = self._expire(
-            milliseconds("idle", idle),
-            flag("include_interrupted", include_interrupted),
-            flag("dry_run", dry_run),
-            text("prefix", prefix),
+        removed = self._ask(
+            "expire",
+            idle=duration("idle", idle),
+            include_interrupted=flag("include_interrupted", include_interrupted),
+            dry_run=flag("dry_run", dry_run),
+            prefix=text("prefix", prefix),
         )
         return _removed(removed)
 
@@ -163,10 +172,11 @@ class Upkeep(_native.Store):
         dry_run: bool = False,
     ) -> Removed:
         """Erases the threads that are named, or whose ids start so, with their subgraphs."""
-        removed = self._delete_threads(
-            texts("thread_ids", thread_ids),
-            maybe_text("prefix", prefix),
-            flag("dry_run", dry_run),
+        removed = self._ask(
+            "delete_threads",
+            thread_ids=texts("thread_ids", thread_ids),
+            prefix=maybe_text("prefix", prefix),
+            dry_run=flag("dry_run", dry_run),
         )
         return _removed(removed)
 
@@ -181,18 +191,11 @@ class Upkeep(_native.Store):
 
         Give either `thread_ids` or `prefix`, which if empty means every thread.
         """
-
-        def write(lines: bytes) -> None:
-            if isinstance(file, io.TextIOBase):
-                file.write(lines.decode())
-                return
-            while lines:  # An unbuffered file may take only some.
-                lines = lines[file.write(lines) or len(lines) :]
-
-        return Transferred(
-            **self._export_threads(
-                texts("thread_ids", thread_ids), maybe_text("prefix", prefix), write
-            )
+        return export_to(
+            self,
+            file,
+            thread_ids=texts("thread_ids", thread_ids),
+            prefix=maybe_text("prefix", prefix),
         )
 
     def import_threads(self, file: IO[Any]) -> Transferred:
@@ -201,6 +204,4 @@ class Upkeep(_native.Store):
         It overwrites nothing: it passes over a thread that differs, and then fails as
         "conflict". A bad line is named by its number.
         """
-        return Transferred(
-            **self._import_threads(lambda: text("what was read", file.read(1 << 16)))
-        )
+        return import_from(self, file)

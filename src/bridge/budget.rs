@@ -2,52 +2,35 @@
 
 use cxx::SharedPtr;
 
-use super::convert::text;
+use super::convert::{text, thread};
 use super::ffi::shared::{self, BudgetIn, CheckpointIn, JournalOut, Policy};
-use super::{Handle, Operation, thread};
-use crate::{BudgetChange, Decision, Error, Journal, Json, Result};
+use super::handle::Handle;
+use super::operation::{Operation, Reply};
+use crate::{BudgetChange, Decision, Error, Journal, Json, Result, Store};
 
 impl Handle {
     pub(super) fn requires_managed_budget(&self, thread_id: &[u8]) -> Box<Operation> {
-        self.operation(|store| Ok(store.requires_managed_budget(thread(thread_id)?)))
+        let make = |store: &Store| Ok(store.requires_managed_budget(thread(thread_id)?));
+        self.operation(make, Reply::json)
     }
 
     pub(super) fn change_budget(
         &self,
-        change: &BudgetIn,
+        from: &BudgetIn,
+        publish: &[CheckpointIn],
         policy: SharedPtr<Policy>,
     ) -> Box<Operation> {
-        self.operation(|store| Ok(store.change_budget(change.try_into()?, ask(policy))))
-    }
-
-    pub(super) fn publish_budget(
-        &self,
-        change: &BudgetIn,
-        checkpoint: &CheckpointIn,
-        policy: SharedPtr<Policy>,
-    ) -> Box<Operation> {
-        self.operation(|store| {
-            let change = BudgetChange {
-                publish: Some(checkpoint.try_into()?),
-                ..change.try_into()?
-            };
-            Ok(store.change_budget(change, ask(policy)))
-        })
-    }
-}
-
-impl TryFrom<&BudgetIn<'_>> for BudgetChange {
-    type Error = Error;
-
-    fn try_from(from: &BudgetIn) -> Result<Self> {
         let named =
             |what, bytes| text(what, bytes).map(|name| (!name.is_empty()).then(|| name.to_owned()));
-        Ok(Self {
-            thread_id: thread(from.thread_id)?.to_owned(),
-            effect: named("budget generation", from.generation)?
-                .zip(named("effect id", from.effect_id)?),
-            source_id: named("checkpoint id", from.source_id)?,
-            publish: None,
+        self.write(|store| {
+            let change = BudgetChange {
+                thread_id: thread(from.thread_id)?.to_owned(),
+                effect: named("budget generation", from.generation)?
+                    .zip(named("effect id", from.effect_id)?),
+                source_id: named("checkpoint id", from.source_id)?,
+                publish: publish.first().map(TryInto::try_into).transpose()?,
+            };
+            Ok(store.change_budget(change, ask(policy)))
         })
     }
 }

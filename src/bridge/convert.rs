@@ -1,19 +1,20 @@
 //! The crate's types, from and to those that cross.
 
-use std::time::Duration;
-
 use super::ffi::shared::{
-    BarrierOut, CheckpointIn, CheckpointOut, Counters, Failure, Kind, MaybeText, Name, Reply,
-    SelectionIn, WriteIn, WriteOut,
+    BarrierOut, CheckpointIn, CheckpointOut, Failure, Kind, Name, WriteIn, WriteOut,
 };
-use super::operation::Output;
-use crate::{
-    Checkpoint, Checkpoints, Error, ErrorKind, Json, MAX_CALL_BYTES, PendingWrite, Phase, Result,
-    Stats,
-};
+use crate::{Checkpoint, Error, ErrorKind, Json, MAX_CALL_BYTES, PendingWrite, Phase, Result};
 
 pub(super) fn text<'a>(what: &str, bytes: &'a [u8]) -> Result<&'a str> {
     str::from_utf8(bytes).map_err(|error| Error::invalid(format!("{what} is not UTF-8: {error}")))
+}
+
+pub(super) fn thread(bytes: &[u8]) -> Result<&str> {
+    text("thread id", bytes)
+}
+
+pub(super) fn checkpoint_id(bytes: &[u8]) -> Result<&str> {
+    text("checkpoint id", bytes)
 }
 
 fn owned(what: &str, bytes: &[u8]) -> Result<String> {
@@ -33,25 +34,6 @@ fn nodes<C: FromIterator<String>>(names: &[Name]) -> Result<C> {
         .iter()
         .map(|name| owned("a node's name", name.text))
         .collect()
-}
-
-/// A negative span becomes zero, which the store refuses.
-pub(super) fn millis(count: i64) -> Duration {
-    Duration::from_millis(count.try_into().unwrap_or(0))
-}
-
-impl MaybeText<'_> {
-    pub(super) fn get(&self, what: &str) -> Result<Option<String>> {
-        self.is_set.then(|| owned(what, self.text)).transpose()
-    }
-}
-
-impl SelectionIn<'_> {
-    /// The ids, and the prefix.
-    pub(super) fn get(&self) -> Result<(Vec<String>, Option<String>)> {
-        let ids = self.thread_ids.iter().map(|id| owned("thread id", id.text));
-        Ok((ids.collect::<Result<_>>()?, self.prefix.get("prefix")?))
-    }
 }
 
 impl TryFrom<&CheckpointIn<'_>> for Checkpoint {
@@ -148,92 +130,19 @@ impl From<ErrorKind> for Kind {
     }
 }
 
-impl From<Error> for Failure {
-    fn from(error: Error) -> Self {
+impl From<Option<&Error>> for Failure {
+    fn from(error: Option<&Error>) -> Self {
         Self {
-            kind: error.kind().into(),
-            message: error.to_string(),
-            sqlstate: error.sqlstate().unwrap_or_default().to_owned(),
+            kind: error.map_or(Kind::None, |error| error.kind().into()),
+            message: error.map(Error::to_string).unwrap_or_default(),
+            sqlstate: error.and_then(Error::sqlstate).unwrap_or("").to_owned(),
         }
     }
 }
 
-impl From<Stats> for Counters {
-    fn from(stats: Stats) -> Self {
+impl From<PendingWrite> for WriteOut {
+    fn from(from: PendingWrite) -> Self {
         Self {
-            calls: stats.calls,
-            errors: stats.errors,
-            retries: stats.retries,
-            reconnects: stats.reconnects,
-            connections_in_use: stats.connections_in_use,
-            calls_waiting: stats.calls_waiting,
-            wait_micros: stats.wait_micros,
-            batches: stats.batches,
-            batched_writes: stats.batched_writes,
-            largest_batch: stats.largest_batch,
-            bytes_sent: stats.bytes_sent,
-            bytes_saved: stats.bytes_saved,
-        }
-    }
-}
-
-impl From<Reply> for Output {
-    fn from(reply: Reply) -> Self {
-        Self {
-            reply,
-            ..Self::default()
-        }
-    }
-}
-
-impl From<()> for Output {
-    fn from((): ()) -> Self {
-        Self::default()
-    }
-}
-
-impl From<u64> for Output {
-    fn from(count: u64) -> Self {
-        Reply {
-            count,
-            ..Reply::default()
-        }
-        .into()
-    }
-}
-
-impl From<bool> for Output {
-    fn from(answer: bool) -> Self {
-        u64::from(answer).into()
-    }
-}
-
-impl From<Option<Checkpoint>> for Output {
-    fn from(checkpoint: Option<Checkpoint>) -> Self {
-        Self {
-            checkpoints: Some(Box::new(checkpoint.into_iter().map(Ok))),
-            ..Self::default()
-        }
-    }
-}
-
-impl From<Checkpoints> for Output {
-    fn from(checkpoints: Checkpoints) -> Self {
-        let reply = Reply {
-            count: checkpoints.len() as u64,
-            ..Reply::default()
-        };
-        Self {
-            reply,
-            checkpoints: Some(Box::new(checkpoints)),
-            ..Self::default()
-        }
-    }
-}
-
-impl From<Vec<PendingWrite>> for Output {
-    fn from(writes: Vec<PendingWrite>) -> Self {
-        let writes = writes.into_iter().map(|from| WriteOut {
             task_id: from.task_id,
             task_path: from.task_path,
             node_name: from.node_name,
@@ -242,11 +151,6 @@ impl From<Vec<PendingWrite>> for Output {
             sends: from.sends.into_string(),
             step: from.step,
             timestamp: from.timestamp,
-        });
-        Reply {
-            writes: writes.collect(),
-            ..Reply::default()
         }
-        .into()
     }
 }

@@ -1,7 +1,9 @@
 //! The types and functions that C++ sees. Text goes down as bytes, because a `std::string` need
 //! not be UTF-8, and nothing here throws: a failure is a `Failure`.
 
-use super::{ClaimHandle, Handle, Operation, open};
+use super::claim::ClaimHandle;
+use super::handle::{Handle, open};
+use super::operation::Operation;
 
 #[cxx::bridge(namespace = "neograph_pg_bridge")]
 pub(super) mod shared {
@@ -50,18 +52,6 @@ pub(super) mod shared {
         has_observer: bool,
     }
 
-    struct LoginOut {
-        host: String,
-        port: u16,
-        user: String,
-    }
-
-    /// A password, or the reason why there is none.
-    struct PasswordIn {
-        failed: bool,
-        text: Vec<u8>,
-    }
-
     struct ReportOut<'a> {
         operation: &'a str,
         thread_id: &'a str,
@@ -71,6 +61,7 @@ pub(super) mod shared {
         outcome: Kind,
     }
 
+    /// Bytes in a list, since a `Vec` cannot hold slices.
     struct Name<'a> {
         text: &'a [u8],
     }
@@ -107,12 +98,6 @@ pub(super) mod shared {
         timestamp: i64,
     }
 
-    /// An `Option`, which cannot cross.
-    struct MaybeText<'a> {
-        is_set: bool,
-        text: &'a [u8],
-    }
-
     struct BarrierOut {
         node: String,
         arrived: Vec<String>,
@@ -146,75 +131,6 @@ pub(super) mod shared {
         timestamp: i64,
     }
 
-    struct ThreadOut {
-        thread_id: String,
-        checkpoints: u64,
-        bytes: u64,
-        last_activity: i64,
-        interrupted: bool,
-        state: State,
-        waiting_at: String,
-        subgraphs: u64,
-        claimed: bool,
-    }
-
-    /// `RunState`, and in a query the lack of one.
-    enum State {
-        Waiting,
-        Unfinished,
-        Finished,
-        Any,
-    }
-
-    struct ThreadsIn<'a> {
-        prefix: &'a [u8],
-        after: MaybeText<'a>,
-        limit: usize,
-        families: bool,
-        state: State,
-        family_of: MaybeText<'a>,
-    }
-
-    /// Some threads by their ids, or by the start of those.
-    struct SelectionIn<'a> {
-        thread_ids: Vec<Name<'a>>,
-        prefix: MaybeText<'a>,
-    }
-
-    struct FateOut {
-        thread_id: String,
-        checkpoints: u64,
-        spared: String,
-    }
-
-    #[derive(Default)]
-    struct DiffOut {
-        from: String,
-        to: String,
-        patch: String,
-    }
-
-    #[derive(Default)]
-    struct TransferOut {
-        families: u64,
-        checkpoints: u64,
-        pending_writes: u64,
-        unchanged: u64,
-    }
-
-    struct HistoryOut {
-        id: String,
-        parent_id: String,
-        current_node: String,
-        next_nodes: Vec<String>,
-        phase: String,
-        metadata: String,
-        step: i64,
-        timestamp: i64,
-        changed_channels: Vec<String>,
-        starts_branch: bool,
-    }
-
     /// `BudgetChange`, less its checkpoint. An empty id names nothing.
     struct BudgetIn<'a> {
         thread_id: &'a [u8],
@@ -237,34 +153,6 @@ pub(super) mod shared {
         effect: String,
     }
 
-    /// What an operation gave. It fills only its own field; checkpoints come one at a time.
-    #[derive(Default)]
-    struct Reply {
-        writes: Vec<WriteOut>,
-        threads: Vec<ThreadOut>,
-        history: Vec<HistoryOut>,
-        fates: Vec<FateOut>,
-        diff: DiffOut,
-        transfer: TransferOut,
-        removed_threads: u64,
-        count: u64,
-    }
-
-    struct Counters {
-        calls: u64,
-        errors: u64,
-        retries: u64,
-        reconnects: u64,
-        connections_in_use: u64,
-        calls_waiting: u64,
-        wait_micros: u64,
-        batches: u64,
-        batched_writes: u64,
-        largest_batch: u64,
-        bytes_sent: u64,
-        bytes_saved: u64,
-    }
-
     unsafe extern "C++" {
         include!("callbacks.h");
 
@@ -275,7 +163,7 @@ pub(super) mod shared {
 
         fn wake(self: &Waker);
         fn decide(self: &Policy, journal: &JournalOut, decision: &mut Decision) -> bool;
-        fn password(self: &Hooks, login: &LoginOut) -> PasswordIn;
+        fn password(self: &Hooks, host: &str, port: u16, user: &str, out: &mut Vec<u8>) -> bool;
         fn observe(self: &Hooks, report: &ReportOut);
         fn read(self: &Stream, into: &mut [u8]) -> isize;
         fn write(self: &Stream, lines: &[u8]) -> bool;
@@ -284,14 +172,10 @@ pub(super) mod shared {
     extern "Rust" {
         type Handle;
 
-        fn open(
-            conninfo: &[u8],
-            settings: &Settings,
-            hooks: SharedPtr<Hooks>,
-            failure: &mut Failure,
-        ) -> Box<Handle>;
+        fn open(conninfo: &[u8], settings: &Settings, hooks: SharedPtr<Hooks>) -> Box<Handle>;
+        /// Why it did not open, if it did not.
+        fn failure(self: &Handle) -> Failure;
         fn close(self: &Handle);
-        fn counters(self: &Handle) -> Counters;
 
         fn save(self: &Handle, checkpoint: &CheckpointIn, obliged: bool) -> Box<Operation>;
         fn load_latest(self: &Handle, thread_id: &[u8]) -> Box<Operation>;
@@ -307,54 +191,20 @@ pub(super) mod shared {
         fn get_writes(self: &Handle, thread_id: &[u8], parent_id: &[u8]) -> Box<Operation>;
         fn clear_writes(self: &Handle, thread_id: &[u8], parent_id: &[u8]) -> Box<Operation>;
         fn requires_managed_budget(self: &Handle, thread_id: &[u8]) -> Box<Operation>;
+        /// `publish` has the checkpoint that is saved with the change, if there is one.
         fn change_budget(
             self: &Handle,
             change: &BudgetIn,
+            publish: &[CheckpointIn],
             policy: SharedPtr<Policy>,
         ) -> Box<Operation>;
-        fn publish_budget(
+        /// Any other method, with its arguments as a JSON object. The stream is null except in an
+        /// export or an import.
+        fn request(
             self: &Handle,
-            change: &BudgetIn,
-            checkpoint: &CheckpointIn,
-            policy: SharedPtr<Policy>,
-        ) -> Box<Operation>;
-        fn claim(self: &Handle, thread_id: &[u8], ttl_ms: i64, wait_ms: i64) -> Box<Operation>;
-        fn blob_count(self: &Handle) -> Box<Operation>;
-        fn drop_schema(self: &Handle) -> Box<Operation>;
-        fn prune(
-            self: &Handle,
-            keep_last: usize,
-            thread_id: &MaybeText,
-            prefix: &[u8],
-            dry_run: bool,
-        ) -> Box<Operation>;
-        fn expire(
-            self: &Handle,
-            idle_ms: i64,
-            include_interrupted: bool,
-            prefix: &[u8],
-            dry_run: bool,
-        ) -> Box<Operation>;
-        fn delete_threads(self: &Handle, threads: &SelectionIn, dry_run: bool) -> Box<Operation>;
-        fn threads(self: &Handle, query: &ThreadsIn) -> Box<Operation>;
-        fn diff(
-            self: &Handle,
-            thread_id: &[u8],
-            from: &MaybeText,
-            to: &MaybeText,
-        ) -> Box<Operation>;
-        fn export_threads(
-            self: &Handle,
-            threads: &SelectionIn,
-            sink: SharedPtr<Stream>,
-        ) -> Box<Operation>;
-        fn import_threads(self: &Handle, source: SharedPtr<Stream>) -> Box<Operation>;
-        fn history(
-            self: &Handle,
-            thread_id: &[u8],
-            before: &MaybeText,
-            metadata: &MaybeText,
-            limit: usize,
+            method: &str,
+            arguments: &[u8],
+            stream: SharedPtr<Stream>,
         ) -> Box<Operation>;
     }
 
@@ -374,16 +224,15 @@ pub(super) mod shared {
         /// Starts it, and wakes `waker` once when it ends, from any thread.
         fn start(self: &Operation, waker: SharedPtr<Waker>);
         fn cancel(self: &Operation);
-        /// The outcome, once it has ended.
-        fn reply(self: &Operation, failure: &mut Failure) -> Reply;
-        /// After `reply`: the claim that it won.
+
+        // The rest are for an operation that has ended. Taking a claim or a checkpoint can fail,
+        // so `failure` is to be asked again after those.
+        fn failure(self: &Operation) -> Failure;
+        fn take_json(self: &Operation) -> String;
+        fn take_writes(self: &Operation) -> Vec<WriteOut>;
         fn take_claim(self: &Operation) -> Box<ClaimHandle>;
-        /// After `reply`: the next checkpoint, or false at the end or on a failure.
-        fn next_checkpoint(
-            self: &Operation,
-            checkpoint: &mut CheckpointOut,
-            failure: &mut Failure,
-        ) -> bool;
+        /// Returns false after the last one.
+        fn next_checkpoint(self: &Operation, checkpoint: &mut CheckpointOut) -> bool;
     }
 }
 

@@ -1,104 +1,109 @@
 //! A [`Call`] of any result type, as C++ holds it.
 
-use std::sync::Arc;
+use std::sync::{Arc, Weak};
 
 use cxx::SharedPtr;
 
-use super::ClaimHandle;
-use super::ffi::shared::{CheckpointOut, Failure, Reply, Waker};
+use super::ffi::shared::{CheckpointOut, Failure, Waker, WriteOut};
 use crate::error::contain;
 use crate::sync::Mutex;
-use crate::{Call, Canceller, Checkpoint, Claim, Error, ErrorKind, Result};
+use crate::{Call, Canceller, Checkpoint, Claim, Error, ErrorKind, PendingWrite, Result, Store};
 
-/// A result in the form that crosses.
-#[derive(Default)]
-pub(super) struct Output {
-    pub(super) reply: Reply,
-    pub(super) checkpoints: Option<Box<dyn Iterator<Item = Result<Checkpoint>> + Send>>,
+/// What a call gave, until C++ takes it.
+pub(super) enum Reply {
+    Nothing,
+    Json(String),
+    /// Unpacked one at a time, so that a long list is never in memory twice.
+    Checkpoints(Box<dyn Iterator<Item = Result<Checkpoint>> + Send>),
+    Writes(Vec<PendingWrite>),
+    Claim(Won),
+}
+
+/// A claim that its caller has not taken yet, and never will if it was cancelled just then.
+pub(super) struct Won {
     pub(super) claim: Option<Claim>,
+    pub(super) store: Weak<Store>,
 }
 
-type Done = Box<dyn FnOnce(Result<Output>) + Send>;
-
-/// Runs a call: to its end, or, given a callback, in the background.
-type Run = Box<dyn FnOnce(Option<Done>) -> Result<Begun> + Send>;
-
-#[expect(clippy::large_enum_variant, reason = "only returned, and never kept")]
-enum Begun {
-    Finished(Output),
-    Started(Canceller),
+impl Drop for Won {
+    /// Releases it without waiting, since this may be an event loop's thread, or the pool's.
+    fn drop(&mut self) {
+        let _ = contain(|| Ok(self.claim.take().map(|claim| claim.release().start(drop))));
+    }
 }
+
+impl Reply {
+    pub(super) fn json(value: impl serde::Serialize) -> Self {
+        Self::Json(serde_json::to_string(&value).expect("the store's results serialize"))
+    }
+
+    pub(super) fn nothing((): ()) -> Self {
+        Self::Nothing
+    }
+
+    pub(super) fn checkpoint(found: Option<Checkpoint>) -> Self {
+        Self::Checkpoints(Box::new(found.into_iter().map(Ok)))
+    }
+}
+
+/// Runs a call to its end if the waker is null, and otherwise starts it in the background.
+type Launch = Box<dyn FnOnce(SharedPtr<Waker>) -> Option<Canceller> + Send>;
 
 pub(super) struct Operation {
-    run: Mutex<Option<Result<Run>>>,
+    /// Empty once it has been used, or if the result was known from the start.
+    launch: Mutex<Option<Launch>>,
     canceller: Mutex<Option<Canceller>>,
-    result: Arc<Mutex<Result<Output>>>,
-}
-
-fn out_of_turn() -> Error {
-    Error::new(ErrorKind::Internal, "an operation was used out of turn")
+    result: Arc<Mutex<Result<Reply>>>,
 }
 
 impl Operation {
-    pub(super) fn new<T: Into<Output> + Send + 'static>(
-        make: impl FnOnce() -> Result<Call<T>>,
-    ) -> Box<Self> {
-        Self::converting(make, Into::into)
-    }
-
-    pub(super) fn converting<T: Send + 'static>(
-        make: impl FnOnce() -> Result<Call<T>>,
-        convert: impl FnOnce(T) -> Output + Send + 'static,
-    ) -> Box<Self> {
-        let run = contain(make).map(|call| -> Run {
-            Box::new(|done| match done {
-                None => call.wait().map(|value| Begun::Finished(convert(value))),
-                Some(done) => Ok(Begun::Started(
-                    call.start(|result| done(result.map(convert))),
-                )),
-            })
-        });
-        Self::running(run)
-    }
-
-    /// An operation that succeeds at once.
-    pub(super) fn nothing() -> Box<Self> {
-        Self::running(Ok(Box::new(|_| Ok(Begun::Finished(Output::default())))))
-    }
-
-    fn running(run: Result<Run>) -> Box<Self> {
+    /// An operation that has nothing left to do.
+    pub(super) fn ended(result: Result<Reply>) -> Box<Self> {
         Box::new(Self {
-            run: Mutex::new(Some(run)),
-            canceller: Mutex::new(None),
-            result: Arc::new(Mutex::new(Err(out_of_turn()))),
+            launch: Mutex::default(),
+            canceller: Mutex::default(),
+            result: Arc::new(Mutex::new(result)),
         })
     }
 
-    /// Returns whether `done` has been, or will be, called.
-    fn begin(&self, done: Option<Done>) -> bool {
-        let run = self.run.lock().take().unwrap_or_else(|| Err(out_of_turn()));
-        match contain(|| run?(done)) {
-            Ok(Begun::Started(canceller)) => {
-                *self.canceller.lock() = Some(canceller);
-                return true;
+    /// An operation that runs the call which `make` gives, and has `reply` convert its value.
+    pub(super) fn new<T: Send + 'static>(
+        make: impl FnOnce() -> Result<Call<T>>,
+        reply: impl FnOnce(T) -> Reply + Send + 'static,
+    ) -> Box<Self> {
+        let call = match contain(make) {
+            Ok(call) => call,
+            Err(error) => return Self::ended(Err(error)),
+        };
+        let too_soon = Error::new(ErrorKind::Internal, "an operation was read before its end");
+        let operation = Self::ended(Err(too_soon));
+        let result = Arc::clone(&operation.result);
+        let keep = move |value: Result<T>| *result.lock() = contain(|| value.map(reply));
+        *operation.launch.lock() = Some(Box::new(|waker| {
+            if waker.is_null() {
+                keep(call.wait());
+                return None;
             }
-            Ok(Begun::Finished(output)) => *self.result.lock() = Ok(output),
-            Err(error) => *self.result.lock() = Err(error),
-        }
-        false
+            Some(call.start(move |value| {
+                keep(value);
+                waker.wake();
+            }))
+        }));
+        operation
     }
 
     pub(super) fn wait(&self) {
-        self.begin(None);
+        self.start(SharedPtr::null());
     }
 
     pub(super) fn start(&self, waker: SharedPtr<Waker>) {
-        let (slot, later) = (Arc::clone(&self.result), waker.clone());
-        let done = move |result| {
-            *slot.lock() = result;
-            later.wake();
-        };
-        if !self.begin(Some(Box::new(done))) {
+        let launch = self.launch.lock().take();
+        match contain(|| Ok(launch.and_then(|launch| launch(waker.clone())))) {
+            Ok(Some(canceller)) => return *self.canceller.lock() = Some(canceller),
+            Ok(None) => {}
+            Err(panic) => self.fail(panic),
+        }
+        if !waker.is_null() {
             waker.wake();
         }
     }
@@ -108,38 +113,46 @@ impl Operation {
         let _ = contain(|| Ok(canceller.inspect(Canceller::cancel)));
     }
 
-    pub(super) fn reply(&self, failure: &mut Failure) -> Reply {
+    pub(super) fn failure(&self) -> Failure {
+        self.result.lock().as_ref().err().into()
+    }
+
+    pub(super) fn fail(&self, error: Error) {
+        *self.result.lock() = Err(error);
+    }
+
+    pub(super) fn take_reply(&self) -> Reply {
         match &mut *self.result.lock() {
-            Ok(output) => std::mem::take(&mut output.reply),
-            Err(error) => {
-                *failure = error.clone().into();
-                Reply::default()
-            }
+            Ok(reply) => std::mem::replace(reply, Reply::Nothing),
+            Err(_) => Reply::Nothing,
         }
     }
 
-    pub(super) fn take_claim(&self) -> Box<ClaimHandle> {
-        let mut result = self.result.lock();
-        let claim = result.as_mut().ok().and_then(|output| output.claim.take());
-        Box::new(ClaimHandle(Mutex::new(claim)))
+    pub(super) fn take_json(&self) -> String {
+        match self.take_reply() {
+            Reply::Json(text) => text,
+            _ => "null".to_owned(),
+        }
     }
 
-    pub(super) fn next_checkpoint(
-        &self,
-        checkpoint: &mut CheckpointOut,
-        failure: &mut Failure,
-    ) -> bool {
+    pub(super) fn take_writes(&self) -> Vec<WriteOut> {
+        match self.take_reply() {
+            Reply::Writes(writes) => writes.into_iter().map(Into::into).collect(),
+            _ => Vec::new(),
+        }
+    }
+
+    pub(super) fn next_checkpoint(&self, checkpoint: &mut CheckpointOut) -> bool {
         let mut result = self.result.lock();
-        let checkpoints = result
-            .as_mut()
-            .ok()
-            .and_then(|output| output.checkpoints.as_mut());
+        let Ok(Reply::Checkpoints(checkpoints)) = &mut *result else {
+            return false;
+        };
         // Freed first, so that the next one can have its memory.
         *checkpoint = CheckpointOut::default();
-        match contain(|| checkpoints.and_then(Iterator::next).transpose()) {
+        match contain(|| checkpoints.next().transpose()) {
             Ok(next) => next.map(|next| *checkpoint = next.into()).is_some(),
             Err(error) => {
-                *failure = error.into();
+                *result = Err(error);
                 false
             }
         }

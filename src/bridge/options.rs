@@ -4,8 +4,7 @@ use std::time::Duration;
 
 use cxx::SharedPtr;
 
-use super::convert::millis;
-use super::ffi::shared::{Hooks, Kind, Layout, LoginOut, ReportOut, Settings};
+use super::ffi::shared::{Hooks, Kind, Layout, ReportOut, Settings};
 use crate::{Durability, Key, Observer, Options, PasswordSource, Result, Storage};
 
 pub(super) fn options(settings: &Settings, hooks: &SharedPtr<Hooks>) -> Result<Options> {
@@ -26,7 +25,8 @@ pub(super) fn options(settings: &Settings, hooks: &SharedPtr<Hooks>) -> Result<O
             .collect::<Result<_>>()
             .map_err(|error| error.context("keys"))?,
         accept_plain: settings.accept_plain,
-        timeout: millis(settings.timeout_ms),
+        // A negative span becomes zero, which the store refuses.
+        timeout: Duration::from_millis(settings.timeout_ms.try_into().unwrap_or(0)),
         cache_bytes: settings.cache_bytes,
         max_queued_bytes: settings.max_queued_bytes,
         password: settings.has_password.then(|| password(hooks.clone())),
@@ -37,15 +37,11 @@ pub(super) fn options(settings: &Settings, hooks: &SharedPtr<Hooks>) -> Result<O
 
 fn password(hooks: SharedPtr<Hooks>) -> PasswordSource {
     PasswordSource::new(move |login| {
-        let answer = hooks.password(&LoginOut {
-            host: login.host.clone(),
-            port: login.port,
-            user: login.user.clone(),
-        });
-        if answer.failed {
-            return Err(String::from_utf8_lossy(&answer.text).into_owned());
+        let mut text = Vec::new();
+        match hooks.password(&login.host, login.port, &login.user, &mut text) {
+            true => String::from_utf8(text).map_err(|_| "the password is not UTF-8".to_owned()),
+            false => Err(String::from_utf8_lossy(&text).into_owned()),
         }
-        String::from_utf8(answer.text).map_err(|_| "the password is not UTF-8".to_owned())
     })
 }
 

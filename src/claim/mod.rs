@@ -71,10 +71,38 @@ impl Store {
     /// # Ok::<(), neograph_pg::Error>(())
     /// ```
     pub fn claim(&self, thread_id: &str, options: ClaimOptions) -> Call<Claim> {
+        self.claim_if(thread_id, None, options)
+    }
+
+    /// Like [`claim`](Self::claim), but fails with [`Conflict`](crate::ErrorKind::Conflict) unless
+    /// `checkpoint_id` is the latest checkpoint of the family's root. That is decided while the new
+    /// claim is held, so an approval cannot reach a question other than the one that was shown.
+    pub fn claim_at(
+        &self,
+        thread_id: &str,
+        checkpoint_id: &str,
+        options: ClaimOptions,
+    ) -> Call<Claim> {
+        self.claim_if(thread_id, Some(checkpoint_id.to_owned()), options)
+    }
+
+    pub(crate) fn claim_if(
+        &self,
+        thread_id: &str,
+        at: Option<String>,
+        options: ClaimOptions,
+    ) -> Call<Claim> {
         let step = check(thread_id, options).map(|()| {
-            let root = lineage::root(thread_id);
-            let mut pursuit = Pursuit::new(Arc::clone(&self.claims), root, options);
-            move |session: &mut Session| pursuit.step(session)
+            let (keeper, root) = (Arc::clone(&self.claims), lineage::root(thread_id));
+            let mut pursuit =
+                Pursuit::new(Arc::clone(&keeper), root, at, options.ttl, options.wait);
+            move |session: &mut Session| {
+                Ok(pursuit.step(session)?.map_break(|lease| Claim {
+                    keeper: Arc::clone(&keeper),
+                    lease,
+                    taken_in: Generation::current(),
+                }))
+            }
         });
         Call::steps(&self.pool, Effect::Writes, step)
             .pausing(pursuit::pauses(options.wait))

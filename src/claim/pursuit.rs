@@ -4,10 +4,10 @@ use std::ops::ControlFlow;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use super::{Claim, ClaimOptions, Keeper};
+use super::keeper::Keeper;
 use crate::db::Session;
 use crate::db::claims::{self, Lease};
-use crate::fork::Generation;
+use crate::db::load::{self, Pick};
 use crate::{Error, ErrorKind, Result};
 
 const SHORTEST_PAUSE: Duration = Duration::from_millis(5);
@@ -27,50 +27,78 @@ pub(super) fn pauses(wait: Duration) -> impl FnMut() -> Duration + Send {
 pub(super) struct Pursuit {
     keeper: Arc<Keeper>,
     root: String,
-    options: ClaimOptions,
+    /// The checkpoint that must be the root's latest, if any must.
+    at: Option<String>,
+    ttl: Duration,
+    wait: Duration,
+    /// When the first try began.
     since: Option<Instant>,
-    /// The tries that may have won without our hearing. Each has a number of its own, so one that
-    /// arrives late cannot give a lost claim back.
+    /// The tries that got no answer, and so may have won. Each try has its own holder number, so a
+    /// try that reaches the server late cannot revive a claim that has been lost since.
     unanswered: Vec<Lease>,
 }
 
 impl Pursuit {
-    pub(super) fn new(keeper: Arc<Keeper>, root: String, options: ClaimOptions) -> Self {
+    pub(super) fn new(
+        keeper: Arc<Keeper>,
+        root: String,
+        at: Option<String>,
+        ttl: Duration,
+        wait: Duration,
+    ) -> Self {
         Self {
             keeper,
             root,
-            options,
+            at,
+            ttl,
+            wait,
             since: None,
             unanswered: Vec::new(),
         }
     }
 
-    pub(super) fn step(&mut self, session: &mut Session) -> Result<ControlFlow<Claim>> {
+    pub(super) fn step(&mut self, session: &mut Session) -> Result<ControlFlow<Lease>> {
         let since = *self.since.get_or_insert_with(Instant::now);
-        // Even a lost claim keeps this store's next one out: their writes would look the same.
+        // A store holds one claim on a family at most, even if that claim has been lost. Writes carry
+        // the store's claim, so the old holder's writes would otherwise pass as the new holder's.
         let is_taken_here = self.keeper.has(&self.root);
-        if !is_taken_here && let Some(claim) = self.try_once(session)? {
-            return Ok(ControlFlow::Break(claim));
+        if !is_taken_here && let Some(lease) = self.try_once(session)? {
+            return Ok(ControlFlow::Break(lease));
         }
-        if since.elapsed() < self.options.wait {
+        if since.elapsed() < self.wait {
             return Ok(ControlFlow::Continue(()));
         }
         Err(self.refusal(is_taken_here))
     }
 
-    fn try_once(&mut self, session: &mut Session) -> Result<Option<Claim>> {
-        let (lease, asked) = (Lease::new(&self.root, self.options.ttl), Instant::now());
+    fn try_once(&mut self, session: &mut Session) -> Result<Option<Lease>> {
+        let (lease, asked) = (Lease::new(&self.root, self.ttl), Instant::now());
         self.unanswered.push(lease.clone());
         let won = claims::take(session, &lease, &self.unanswered)?;
+        if won && let Some(stale) = self.staleness(session)? {
+            // Released before the refusal, so that it cannot turn away a rightful claim after it.
+            claims::release(session, &[lease])?;
+            self.unanswered.clear();
+            return Err(stale);
+        }
         if won && !self.keeper.keep(&lease, asked)? {
             return Err(self.refusal(true));
         }
         self.unanswered.clear();
-        Ok(won.then(|| Claim {
-            keeper: Arc::clone(&self.keeper),
-            lease,
-            taken_in: Generation::current(),
-        }))
+        Ok(won.then_some(lease))
+    }
+
+    /// The refusal to give if the root has left the checkpoint `at`. The caller holds the claim, so
+    /// no other store can change the answer.
+    fn staleness(&self, session: &mut Session) -> Result<Option<Error>> {
+        let Some(at) = &self.at else { return Ok(None) };
+        let latest = load::one(session, Pick::Last(&self.root, 1))?;
+        let message = format!(
+            "the latest checkpoint of thread {:?} is not {at:?}",
+            self.root
+        );
+        let is_stale = latest.is_none_or(|latest| latest.id != *at);
+        Ok(is_stale.then(|| Error::new(ErrorKind::Conflict, message)))
     }
 
     fn refusal(&self, is_taken_here: bool) -> Error {

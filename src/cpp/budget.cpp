@@ -43,7 +43,7 @@ public:
     rust::Box<bridge::Operation> acquire(const bridge::Handle& handle,
                                          const ManagedBudgetLeaseScope& scope) {
         const std::string thread_id = Rules::storage_key(scope);
-        return handle.change_budget({bytes(thread_id), {}, {}, bytes(source_id_)},
+        return handle.change_budget({bytes(thread_id), {}, {}, bytes(source_id_)}, {},
                                     shared_from_this());
     }
 
@@ -51,7 +51,7 @@ public:
                                         const std::string& effect_id = {}) {
         const std::string thread_id = Rules::storage_key(held().scope());
         return handle.change_budget(
-            {bytes(thread_id), bytes(held().bank_generation()), bytes(effect_id), {}},
+            {bytes(thread_id), bytes(held().bank_generation()), bytes(effect_id), {}}, {},
             shared_from_this());
     }
 
@@ -122,8 +122,6 @@ private:
 };
 
 using Shared = std::shared_ptr<Change>;
-template <typename T>
-using Reader = std::function<T(const bridge::Operation&)>;
 
 Shared acquiring(const ManagedBudgetLeaseScope& scope, const std::string& checkpoint_id,
                  const std::string& commitment) {
@@ -151,19 +149,19 @@ Shared releasing(const Lease& lease) {
                                     [=](Entry& entry) { Rules::release(entry.head, lease); });
 }
 
-Reader<Lease> read_lease(Shared change) {
+auto read_lease(Shared change) {
     return [=](const bridge::Operation& ended) { return change->finish(ended).lease; };
 }
 
-Reader<Receipt> read_receipt(Shared change) {
+auto read_receipt(Shared change) {
     return [=](const bridge::Operation& ended) { return change->finish(ended).receipt; };
 }
 
-Reader<void> read_done(Shared change) {
+auto read_done(Shared change) {
     return [=](const bridge::Operation& ended) { change->finish(ended); };
 }
 
-bool read_answer(const bridge::Operation& ended) { return bridge::read_count(ended) != 0; }
+bool read_answer(const bridge::Operation& ended) { return bridge::read_json(ended).get<bool>(); }
 
 }  // namespace
 

@@ -7,8 +7,6 @@ namespace neograph_pg_bridge {
 
 struct Decision;
 struct JournalOut;
-struct LoginOut;
-struct PasswordIn;
 struct ReportOut;
 
 class Waker {
@@ -32,7 +30,9 @@ class Hooks {
 public:
     virtual ~Hooks() = default;
 
-    virtual PasswordIn password(const LoginOut& login) const noexcept = 0;
+    /// Puts the password in `out`. Or it returns false, with the reason there.
+    virtual bool password(rust::Str host, std::uint16_t port, rust::Str user,
+                          rust::Vec<std::uint8_t>& out) const noexcept = 0;
     virtual void observe(const ReportOut& report) const noexcept = 0;
 };
 

@@ -1,8 +1,21 @@
 // Claims.
+#include "arguments.h"
 #include "impl.h"
 
 namespace neograph::graph {
 inline namespace pg_v1 {
+namespace {
+
+rust::Box<bridge::Operation> claiming(const bridge::Handle& handle, const std::string& thread_id,
+                                      const Store::ClaimOptions& options) {
+    return bridge::request(handle, "claim",
+                           {{"thread_id", thread_id},
+                            {"ttl", options.ttl},
+                            {"wait", options.wait},
+                            {"at", options.at}});
+}
+
+}  // namespace
 
 struct __attribute__((visibility("hidden"))) Store::Claim::Impl : bridge::Waiting {
     rust::Box<bridge::ClaimHandle> handle;
@@ -10,8 +23,7 @@ struct __attribute__((visibility("hidden"))) Store::Claim::Impl : bridge::Waitin
 
     static std::function<Claim(const bridge::Operation&)> reader(const bridge::Waiting& waiting) {
         return [waiting](const bridge::Operation& ended) {
-            bridge::read_nothing(ended);
-            auto handle = ended.take_claim();
+            auto handle = bridge::read_claim(ended);
             std::string thread_id(handle->thread_id());
             Claim claim;
             claim.impl_.reset(new Impl{waiting, std::move(handle), std::move(thread_id)});
@@ -47,8 +59,7 @@ asio::awaitable<void> Store::Claim::release_async() {
 Store::Claim Store::claim(const std::string& thread_id) { return claim(thread_id, {}); }
 
 Store::Claim Store::claim(const std::string& thread_id, const ClaimOptions& options) {
-    return impl_->wait(bridge::claim(*impl_->handle, thread_id, options),
-                       Claim::Impl::reader(*impl_));
+    return impl_->wait(claiming(*impl_->handle, thread_id, options), Claim::Impl::reader(*impl_));
 }
 
 asio::awaitable<Store::Claim> Store::claim_async(const std::string& thread_id) {
@@ -57,7 +68,7 @@ asio::awaitable<Store::Claim> Store::claim_async(const std::string& thread_id) {
 
 asio::awaitable<Store::Claim> Store::claim_async(const std::string& thread_id,
                                                  const ClaimOptions& options) {
-    return impl_->await(bridge::claim(*impl_->handle, thread_id, options),
+    return impl_->await([&] { return claiming(*impl_->handle, thread_id, options); },
                         Claim::Impl::reader(*impl_));
 }
 

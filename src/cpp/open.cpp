@@ -6,12 +6,6 @@
 namespace neograph_pg_bridge {
 namespace {
 
-PasswordIn answer(bool failed, std::string_view text) {
-    PasswordIn out{.failed = failed, .text = {}};
-    std::copy(text.begin(), text.end(), std::back_inserter(out.text));
-    return out;
-}
-
 Layout layout(Store::Storage storage) {
     if (storage == Store::Storage::Encrypted) return Layout::Encrypted;
     return storage == Store::Storage::Compact ? Layout::Compact : Layout::Compatible;
@@ -22,15 +16,20 @@ public:
     explicit Callbacks(const Store::Options& options)
         : password_(options.password), on_call_(options.on_call) {}
 
-    PasswordIn password(const LoginOut& login) const noexcept override {
+    bool password(rust::Str host, std::uint16_t port, rust::Str user,
+                  rust::Vec<std::uint8_t>& out) const noexcept override {
+        const auto put = [&](std::string_view text) {
+            std::copy(text.begin(), text.end(), std::back_inserter(out));
+        };
         try {
-            return answer(
-                false, password_({std::string(login.host), login.port, std::string(login.user)}));
+            put(password_({std::string(host), port, std::string(user)}));
+            return true;
         } catch (const std::exception& error) {
-            return answer(true, error.what());
+            put(error.what());
         } catch (...) {
-            return answer(true, "it threw something that is not a std::exception");
+            put("it threw something that is not a std::exception");
         }
+        return false;
     }
 
     void observe(const ReportOut& report) const noexcept override {
@@ -68,8 +67,8 @@ rust::Box<Handle> open(const std::string& conninfo, const Store::Options& option
         .has_password = bool(options.password),
         .has_observer = bool(options.on_call),
     };
-    Failure failure{};
-    auto handle = open(bytes(conninfo), settings, std::make_shared<Callbacks>(options), failure);
+    auto handle = open(bytes(conninfo), settings, std::make_shared<Callbacks>(options));
+    const Failure failure = handle->failure();
     if (failure.kind == Kind::InvalidInput)
         throw std::invalid_argument(std::string(failure.message));
     check(failure);

@@ -1,5 +1,5 @@
-// The public class. Each method names an operation and how to read its reply; `wait` and `await`
-// do the rest.
+// The public class's methods that the engine calls. Each names an operation and how to read its
+// reply; `wait` and `await` do the rest.
 #include <neograph/graph/postgres_checkpoint.h>
 
 #include "impl.h"
@@ -14,7 +14,7 @@ Store::PostgresCheckpointStore(const std::string& conninfo, const Options& optio
     : impl_(new Impl{{options.check_signals}, bridge::open(conninfo, options), options.pool_size}) {
 }
 
-Store::~PostgresCheckpointStore() { close(); }
+Store::~PostgresCheckpointStore() = default;
 
 void Store::close() { impl_->handle->close(); }
 
@@ -96,82 +96,7 @@ asio::awaitable<void> Store::clear_writes_async(const std::string& thread_id,
                         bridge::read_nothing);
 }
 
-Store::Removed Store::prune(const PruneOptions& options) {
-    return impl_->wait(bridge::prune(*impl_->handle, options), bridge::read_removed);
-}
-
-asio::awaitable<Store::Removed> Store::prune_async(const PruneOptions& options) {
-    return impl_->await(bridge::prune(*impl_->handle, options), bridge::read_removed);
-}
-
-Store::Removed Store::expire(const ExpireOptions& options) {
-    return impl_->wait(bridge::expire(*impl_->handle, options), bridge::read_removed);
-}
-
-asio::awaitable<Store::Removed> Store::expire_async(const ExpireOptions& options) {
-    return impl_->await(bridge::expire(*impl_->handle, options), bridge::read_removed);
-}
-
-std::vector<Store::ThreadInfo> Store::threads(const ThreadQuery& query) {
-    return impl_->wait(bridge::threads(*impl_->handle, query), bridge::read_threads);
-}
-
-asio::awaitable<std::vector<Store::ThreadInfo>> Store::threads_async(const ThreadQuery& query) {
-    return impl_->await(bridge::threads(*impl_->handle, query), bridge::read_threads);
-}
-
-std::vector<Store::HistoryEntry> Store::history(const HistoryQuery& query) {
-    return impl_->wait(bridge::history(*impl_->handle, query), bridge::read_history);
-}
-
-asio::awaitable<std::vector<Store::HistoryEntry>> Store::history_async(const HistoryQuery& query) {
-    return impl_->await([&] { return bridge::history(*impl_->handle, query); },
-                        bridge::read_history);
-}
-
-Store::Removed Store::delete_threads(const DeleteOptions& options) {
-    return impl_->wait(bridge::delete_threads(*impl_->handle, options), bridge::read_removed);
-}
-
-asio::awaitable<Store::Removed> Store::delete_threads_async(const DeleteOptions& options) {
-    return impl_->await(bridge::delete_threads(*impl_->handle, options), bridge::read_removed);
-}
-
-Store::Diff Store::diff(const DiffQuery& query) {
-    return impl_->wait(bridge::diff(*impl_->handle, query), bridge::read_diff);
-}
-
-asio::awaitable<Store::Diff> Store::diff_async(const DiffQuery& query) {
-    return impl_->await(bridge::diff(*impl_->handle, query), bridge::read_diff);
-}
-
-Store::Stats Store::stats() const {
-    const bridge::Counters from = impl_->handle->counters();
-    return {
-        .calls = from.calls,
-        .errors = from.errors,
-        .retries = from.retries,
-        .reconnects = from.reconnects,
-        .connections_in_use = from.connections_in_use,
-        .calls_waiting = from.calls_waiting,
-        .wait_micros = from.wait_micros,
-        .batches = from.batches,
-        .batched_writes = from.batched_writes,
-        .largest_batch = from.largest_batch,
-        .bytes_sent = from.bytes_sent,
-        .bytes_saved = from.bytes_saved,
-    };
-}
-
-std::size_t Store::reconnect_count() const { return stats().reconnects; }
-
 std::size_t Store::pool_size() const { return impl_->pool_size; }
-
-std::size_t Store::blob_count() {
-    return impl_->wait(impl_->handle->blob_count(), bridge::read_count);
-}
-
-void Store::drop_schema() { impl_->wait(impl_->handle->drop_schema(), bridge::read_nothing); }
 
 }  // namespace pg_v1
 }  // namespace neograph::graph

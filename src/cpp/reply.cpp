@@ -31,28 +31,6 @@ Strings strings(const rust::Vec<rust::String>& texts) {
     return out;
 }
 
-using Names = std::vector<std::string>;
-
-Reply reply(const Operation& operation) {
-    Failure failure{};
-    Reply out = operation.reply(failure);
-    check(failure);
-    return out;
-}
-
-/// Fills the fields that a checkpoint and a history entry have in common.
-template <typename To, typename From>
-void read_header(To& to, const From& from) {
-    to.id = view(from.id);
-    to.parent_id = view(from.parent_id);
-    to.current_node = view(from.current_node);
-    to.next_nodes = strings<Names>(from.next_nodes);
-    to.interrupt_phase = neograph::graph::parse_checkpoint_phase(view(from.phase));
-    to.metadata = parse(from.metadata, from.id);
-    to.step = from.step;
-    to.timestamp = from.timestamp;
-}
-
 }  // namespace
 
 json parse(std::string_view text, std::string_view owner) {
@@ -66,7 +44,14 @@ json parse(std::string_view text, std::string_view owner) {
 
 Checkpoint checkpoint_of(const CheckpointOut& from) {
     Checkpoint to;
-    read_header(to, from);
+    to.id = view(from.id);
+    to.parent_id = view(from.parent_id);
+    to.current_node = view(from.current_node);
+    to.next_nodes = strings<std::vector<std::string>>(from.next_nodes);
+    to.interrupt_phase = neograph::graph::parse_checkpoint_phase(view(from.phase));
+    to.metadata = parse(from.metadata, from.id);
+    to.step = from.step;
+    to.timestamp = from.timestamp;
     to.thread_id = view(from.thread_id);
     to.channel_values = parse(from.channel_values, from.id);
     to.channel_versions = parse(from.channel_versions, from.id);
@@ -78,9 +63,19 @@ Checkpoint checkpoint_of(const CheckpointOut& from) {
     return to;
 }
 
-void read_nothing(const Operation& operation) { reply(operation); }
+void read_nothing(const Operation& operation) { check(operation.failure()); }
 
-std::size_t read_count(const Operation& operation) { return reply(operation).count; }
+json read_json(const Operation& operation) {
+    check(operation.failure());
+    return json::parse(view(operation.take_json()));
+}
+
+rust::Box<ClaimHandle> read_claim(const Operation& operation) {
+    check(operation.failure());
+    auto claim = operation.take_claim();
+    check(operation.failure());
+    return claim;
+}
 
 std::optional<Checkpoint> read_checkpoint(const Operation& operation) {
     auto all = read_checkpoints(operation);
@@ -89,20 +84,19 @@ std::optional<Checkpoint> read_checkpoint(const Operation& operation) {
 }
 
 std::vector<Checkpoint> read_checkpoints(const Operation& operation) {
+    // Otherwise each growth of the vector would copy the states.
+    static_assert(std::is_nothrow_move_constructible_v<Checkpoint>);
     std::vector<Checkpoint> out;
-    out.reserve(read_count(operation));
     CheckpointOut from{};
-    Failure failure{};
-    while (operation.next_checkpoint(from, failure)) out.push_back(checkpoint_of(from));
-    check(failure);
+    while (operation.next_checkpoint(from)) out.push_back(checkpoint_of(from));
+    check(operation.failure());
     return out;
 }
 
 std::vector<PendingWrite> read_writes(const Operation& operation) {
-    const Reply all = reply(operation);
+    check(operation.failure());
     std::vector<PendingWrite> out;
-    out.reserve(all.writes.size());
-    for (const auto& from : all.writes) {
+    for (const auto& from : operation.take_writes()) {
         PendingWrite& to = out.emplace_back();
         to.task_id = view(from.task_id);
         to.task_path = view(from.task_path);
@@ -112,57 +106,6 @@ std::vector<PendingWrite> read_writes(const Operation& operation) {
         to.sends = parse(from.sends, from.task_id);
         to.step = from.step;
         to.timestamp = from.timestamp;
-    }
-    return out;
-}
-
-Store::Removed read_removed(const Operation& operation) {
-    const Reply from = reply(operation);
-    Store::Removed to{.threads = from.removed_threads, .checkpoints = from.count};
-    for (const auto& fate : from.fates) {
-        to.fates.push_back(
-            {std::string(fate.thread_id), fate.checkpoints, std::string(fate.spared)});
-    }
-    return to;
-}
-
-Store::Diff read_diff(const Operation& operation) {
-    const DiffOut diff = reply(operation).diff;
-    return {std::string(diff.from), std::string(diff.to), parse(diff.patch, diff.to)};
-}
-
-Store::Transferred read_transferred(const Operation& operation) {
-    const TransferOut from = reply(operation).transfer;
-    return {from.families, from.checkpoints, from.pending_writes, from.unchanged};
-}
-
-std::vector<Store::ThreadInfo> read_threads(const Operation& operation) {
-    const Reply all = reply(operation);
-    std::vector<Store::ThreadInfo> out;
-    for (const auto& from : all.threads) {
-        out.push_back({
-            .thread_id = std::string(from.thread_id),
-            .checkpoints = from.checkpoints,
-            .bytes = from.bytes,
-            .last_activity = from.last_activity,
-            .interrupted = from.interrupted,
-            .state = static_cast<Store::RunState>(from.state),
-            .waiting_at = std::string(from.waiting_at),
-            .subgraphs = from.subgraphs,
-            .claimed = from.claimed,
-        });
-    }
-    return out;
-}
-
-std::vector<Store::HistoryEntry> read_history(const Operation& operation) {
-    const Reply all = reply(operation);
-    std::vector<Store::HistoryEntry> out;
-    for (const auto& from : all.history) {
-        Store::HistoryEntry& to = out.emplace_back();
-        read_header(to, from);
-        to.changed_channels = strings<Names>(from.changed_channels);
-        to.starts_branch = from.starts_branch;
     }
     return out;
 }

@@ -31,8 +31,9 @@ std::string faulty_channel(const json& value, Channels channels) {
     return {};
 }
 
-/// The host's `dump` gives an empty string for what JSON cannot express.
-std::string dump(const json& value, const char* what, Channels channels = Channels::None) {
+/// The host's `dump` gives an empty string for what JSON cannot express. This throws instead, and
+/// names the channel at fault.
+std::string dump_naming(const json& value, const char* what, Channels channels) {
     std::string text = value.dump();
     if (!text.empty()) return text;
     throw Error(Error::Kind::InvalidInput,
@@ -44,7 +45,7 @@ std::string dump(const json& value, const char* what, Channels channels = Channe
 template <typename Use>
 rust::Box<Operation> with_argument(const neograph::graph::Checkpoint& checkpoint, Use use) {
     require_durable(checkpoint);
-    const auto values = dump(checkpoint.channel_values, "channel_values", Channels::ByName);
+    const auto values = dump_naming(checkpoint.channel_values, "channel_values", Channels::ByName);
     const auto versions = dump(checkpoint.channel_versions, "channel_versions");
     const auto metadata = dump(checkpoint.metadata, "metadata");
     rust::Vec<BarrierIn> barriers;
@@ -70,6 +71,10 @@ rust::Box<Operation> with_argument(const neograph::graph::Checkpoint& checkpoint
 
 }  // namespace
 
+std::string dump(const json& value, const char* what) {
+    return dump_naming(value, what, Channels::None);
+}
+
 rust::Box<Operation> save(const Handle& handle, const neograph::graph::Checkpoint& checkpoint) {
     return with_argument(checkpoint, [&](const CheckpointIn& argument) {
         return handle.save(argument, obliges_its_thread(checkpoint));
@@ -80,7 +85,7 @@ rust::Box<Operation> publish(const Handle& handle, const BudgetIn& change,
                              const neograph::graph::Checkpoint& checkpoint,
                              const std::shared_ptr<Policy>& policy) {
     return with_argument(checkpoint, [&](const CheckpointIn& argument) {
-        return handle.publish_budget(change, argument, policy);
+        return handle.change_budget(change, {&argument, 1}, policy);
     });
 }
 
@@ -88,7 +93,7 @@ rust::Box<Operation> put_writes(const Handle& handle, const std::string& thread_
                                 const std::string& parent_id,
                                 const neograph::graph::PendingWrite& write) {
     require_durable(write);
-    const auto writes = dump(write.writes, "the pending write's writes", Channels::Listed);
+    const auto writes = dump_naming(write.writes, "the pending write's writes", Channels::Listed);
     const auto command = dump(write.command, "the pending write's command");
     const auto sends = dump(write.sends, "the pending write's sends");
     const WriteIn argument{
@@ -102,47 +107,6 @@ rust::Box<Operation> put_writes(const Handle& handle, const std::string& thread_
         .timestamp = write.timestamp,
     };
     return handle.put_writes(bytes(thread_id), bytes(parent_id), argument);
-}
-
-rust::Box<Operation> claim(const Handle& handle, const std::string& thread_id,
-                           const Store::ClaimOptions& options) {
-    return handle.claim(bytes(thread_id), options.ttl.count(), options.wait.count());
-}
-
-rust::Box<Operation> prune(const Handle& handle, const Store::PruneOptions& options) {
-    return handle.prune(options.keep_last, maybe(options.thread_id), bytes(options.prefix),
-                        options.dry_run);
-}
-
-rust::Box<Operation> expire(const Handle& handle, const Store::ExpireOptions& options) {
-    return handle.expire(options.idle.count(), options.include_interrupted, bytes(options.prefix),
-                         options.dry_run);
-}
-
-rust::Box<Operation> threads(const Handle& handle, const Store::ThreadQuery& query) {
-    return handle.threads({
-        .prefix = bytes(query.prefix),
-        .after = maybe(query.after),
-        .limit = query.limit,
-        .families = query.families,
-        .state = query.state ? static_cast<State>(*query.state) : State::Any,
-        .family_of = maybe(query.family_of),
-    });
-}
-
-rust::Box<Operation> delete_threads(const Handle& handle, const Store::DeleteOptions& options) {
-    return handle.delete_threads({names(options.thread_ids), maybe(options.prefix)},
-                                 options.dry_run);
-}
-
-rust::Box<Operation> diff(const Handle& handle, const Store::DiffQuery& query) {
-    return handle.diff(bytes(query.thread_id), maybe(query.from), maybe(query.to));
-}
-
-rust::Box<Operation> history(const Handle& handle, const Store::HistoryQuery& query) {
-    std::optional<std::string> filter;
-    if (!query.metadata.is_null()) filter = dump(query.metadata, "the metadata filter");
-    return handle.history(bytes(query.thread_id), maybe(query.before), maybe(filter), query.limit);
 }
 
 }  // namespace neograph_pg_bridge

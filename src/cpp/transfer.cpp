@@ -1,5 +1,11 @@
 // Export and import, through the caller's stream.
+#include "arguments.h"
 #include "impl.h"
+
+#include <asio/redirect_error.hpp>
+#include <asio/steady_timer.hpp>
+#include <asio/this_coro.hpp>
+#include <asio/use_awaitable.hpp>
 
 #include <istream>
 #include <mutex>
@@ -9,8 +15,8 @@ namespace neograph::graph {
 inline namespace pg_v1 {
 namespace {
 
-/// A stream that is lent to Rust, which after a cancellation may hold this for longer than the
-/// loan.
+/// A stream that is lent to Rust. After a cancellation or `close`, Rust may hold this for longer
+/// than the loan lasts, and one of its threads may still be blocked in the stream.
 class Loan final : public bridge::Stream {
 public:
     explicit Loan(std::istream& in) { lend(&in, nullptr); }
@@ -31,14 +37,22 @@ public:
                }) == 0;
     }
 
-    /// Throws what the stream threw, in place of the error that Rust made of it.
-    Store::Transferred finish(const bridge::Operation& ended) const {
+    /// Throws what the stream threw, or else `failure`, which would only say that the stream
+    /// failed.
+    [[noreturn]] void rethrow(std::exception_ptr failure) const {
         const std::lock_guard lock(mutex_);
-        if (thrown_) std::rethrow_exception(thrown_);
-        return bridge::read_transferred(ended);
+        std::rethrow_exception(thrown_ ? thrown_ : failure);
     }
 
+    /// Takes the stream back, once any read or write of it has returned.
     void end() { lend(nullptr, nullptr); }
+
+    /// Takes the stream back, unless it is being read or written.
+    bool try_end() {
+        const std::unique_lock lock(mutex_, std::try_to_lock);
+        if (lock) in_ = nullptr, out_ = nullptr;
+        return bool(lock);
+    }
 
 private:
     /// Locks at the start too, since ThreadSanitizer cannot see Rust hand this to another thread.
@@ -65,37 +79,80 @@ private:
     mutable std::exception_ptr thrown_;
 };
 
-/// The loan ends with the last copy of the reader, which is when the caller stops waiting.
-std::function<Store::Transferred(const bridge::Operation&)> reader_of(std::shared_ptr<Loan> loan) {
-    const std::shared_ptr<Loan> lasting(loan.get(), [loan](Loan*) { loan->end(); });
-    return [lasting](const bridge::Operation& ended) { return lasting->finish(ended); };
+/// The caller's hold on a loan. The loan ends with it, which is when the caller stops waiting.
+std::shared_ptr<Loan> hold(const std::shared_ptr<Loan>& loan) {
+    return {loan.get(), [loan](Loan*) { loan->end(); }};
 }
 
-bridge::SelectionIn selection(const Store::ExportOptions& options) {
-    return {bridge::names(options.thread_ids), bridge::maybe(options.prefix)};
+Store::Transferred read_transferred(const bridge::Operation& ended) {
+    const json from = bridge::read_json(ended);
+    const auto count = [&](const char* name) { return from.value(name, std::uint64_t{0}); };
+    return {count("families"), count("checkpoints"), count("pending_writes"), count("unchanged")};
+}
+
+Store::Transferred transfer(const bridge::Waiting& waiting, rust::Box<bridge::Operation> operation,
+                            const std::shared_ptr<Loan>& held) {
+    try {
+        return waiting.wait(std::move(operation), read_transferred);
+    } catch (const PostgresCheckpointError&) {
+        held->rethrow(std::current_exception());
+    }
+}
+
+asio::awaitable<Store::Transferred> transfer_async(asio::awaitable<Store::Transferred> call,
+                                                   std::shared_ptr<Loan> held) {
+    std::exception_ptr failure;
+    try {
+        co_return co_await std::move(call);
+    } catch (...) {
+        failure = std::current_exception();
+    }
+    // A stream that is stuck must be waited for even after a cancellation, since its owner may
+    // destroy it next. That must not block the executor.
+    const bool throws = co_await asio::this_coro::throw_if_cancelled();
+    co_await asio::this_coro::throw_if_cancelled(false);
+    asio::steady_timer timer(co_await asio::this_coro::executor);
+    for (asio::error_code ignored; !held->try_end();) {
+        timer.expires_after(std::chrono::milliseconds(10));
+        co_await timer.async_wait(asio::redirect_error(asio::use_awaitable, ignored));
+    }
+    co_await asio::this_coro::throw_if_cancelled(throws);
+    held->rethrow(failure);
+}
+
+auto exporting(const bridge::Handle& handle, const Store::ExportOptions& options,
+               const std::shared_ptr<Loan>& loan) {
+    return bridge::request(handle, "export_threads",
+                           {{"thread_ids", options.thread_ids}, {"prefix", options.prefix}}, loan);
+}
+
+auto importing(const bridge::Handle& handle, const std::shared_ptr<Loan>& loan) {
+    return bridge::request(handle, "import_threads", {}, loan);
 }
 
 }  // namespace
 
 Store::Transferred Store::export_threads(const ExportOptions& options, std::ostream& out) {
     const auto loan = std::make_shared<Loan>(out);
-    return impl_->wait(impl_->handle->export_threads(selection(options), loan), reader_of(loan));
+    return transfer(*impl_, exporting(*impl_->handle, options, loan), hold(loan));
 }
 
 asio::awaitable<Store::Transferred> Store::export_threads_async(const ExportOptions& options,
                                                                 std::ostream& out) {
     const auto loan = std::make_shared<Loan>(out);
-    return impl_->await(impl_->handle->export_threads(selection(options), loan), reader_of(loan));
+    const auto make = [&] { return exporting(*impl_->handle, options, loan); };
+    return transfer_async(impl_->await(make, read_transferred), hold(loan));
 }
 
 Store::Transferred Store::import_threads(std::istream& in) {
     const auto loan = std::make_shared<Loan>(in);
-    return impl_->wait(impl_->handle->import_threads(loan), reader_of(loan));
+    return transfer(*impl_, importing(*impl_->handle, loan), hold(loan));
 }
 
 asio::awaitable<Store::Transferred> Store::import_threads_async(std::istream& in) {
     const auto loan = std::make_shared<Loan>(in);
-    return impl_->await(impl_->handle->import_threads(loan), reader_of(loan));
+    return transfer_async(impl_->await(importing(*impl_->handle, loan), read_transferred),
+                          hold(loan));
 }
 
 }  // namespace pg_v1

@@ -1,13 +1,23 @@
 // The two ways of waiting for an operation and reading its reply.
 #pragma once
 
-#include "signals.h"
+#include "completion.h"
 
 #include <concepts>
 #include <exception>
+#include <functional>
 #include <type_traits>
 
 namespace neograph_pg_bridge {
+
+/// `Options::check_signals`, which may be empty.
+using SignalCheck = std::function<void()>;
+
+/// Runs `operation` to its end, unless `check` throws first.
+void block(const Operation& operation, const SignalCheck& check);
+
+/// The same, for a coroutine.
+asio::awaitable<void> completion(SharedOperation operation, SignalCheck check);
 
 struct Waiting {
     /// What `Read` makes of an operation that has ended.
@@ -15,10 +25,12 @@ struct Waiting {
     using Result = std::invoke_result_t<Read, const Operation&>;
 
     SignalCheck check_signals;
+    /// The Python module puts one here that releases the GIL.
+    decltype(&block) blocker = block;
 
     template <typename Read>
     Result<Read> wait(rust::Box<Operation> operation, Read read) const {
-        block(*operation, check_signals);
+        blocker(*operation, check_signals);
         return read(*operation);
     }
 

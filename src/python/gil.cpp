@@ -19,6 +19,17 @@ bool holds_gil() {
     return running && running == PyGILState_GetThisThreadState();
 }
 
+/// Python ends a thread that asks for the GIL during its exit by unwinding it, which through C++
+/// and Rust frames would abort the process. So such a thread sleeps until the process is gone.
+[[noreturn]] void sleep_for_good() {
+    for (;;) pause();
+}
+
+void enter() {
+    ++own_visits;
+    ++visitors;
+}
+
 void leave() {
     --own_visits;
     if (--visitors == 0) visitors.notify_all();
@@ -39,15 +50,12 @@ WithoutGil::~WithoutGil() {
     try {
         if (state_) PyEval_RestoreThread(state_);
     } catch (const abi::__forced_unwind&) {
-        // Python ends a daemon thread that wakes during its exit. Unwinding through C++ frames
-        // would abort the process, so the thread sleeps until the process is gone.
-        for (;;) pause();
+        sleep_for_good();
     }
 }
 
 WithGil::WithGil() {
-    ++own_visits;
-    ++visitors;
+    enter();
     held_ = !exiting;
     if (held_) state_ = PyGILState_Ensure();
 }
@@ -55,6 +63,25 @@ WithGil::WithGil() {
 WithGil::~WithGil() {
     if (held_) PyGILState_Release(state_);
     leave();
+}
+
+pybind11::object WithGil::call_unawaited(pybind11::handle function,
+                                         const pybind11::tuple& arguments) const {
+    leave();
+    PyObject* result = nullptr;
+    try {
+        // Not through pybind11, whose temporaries would be freed without the GIL on the way here.
+        result = PyObject_CallObject(function.ptr(), arguments.ptr());
+    } catch (const abi::__forced_unwind&) {
+        sleep_for_good();
+    }
+    if (exiting) {
+        PyEval_SaveThread();
+        sleep_for_good();
+    }
+    enter();
+    if (!result) throw pybind11::error_already_set();
+    return pybind11::reinterpret_steal<pybind11::object>(result);
 }
 
 void check_signals() {

@@ -16,12 +16,6 @@ private:
     PyThreadState* state_;
 };
 
-template <typename Call>
-auto without_gil(Call call) {
-    const WithoutGil released;
-    return call();
-}
-
 /// Holds the GIL on any thread, unless the interpreter has begun to exit. Then it is false.
 class WithGil {
 public:
@@ -30,6 +24,11 @@ public:
     WithGil(const WithGil&) = delete;
 
     explicit operator bool() const { return held_; }
+
+    /// Calls a function that may hang. The interpreter's exit waits for every other `WithGil` to
+    /// end, but not for this call, which then never returns.
+    pybind11::object call_unawaited(pybind11::handle function,
+                                    const pybind11::tuple& arguments) const;
 
 private:
     bool held_;

@@ -19,7 +19,8 @@ auto password_from(py::object callable) {
         const WithGil gil;
         if (!gil) throw std::runtime_error("the interpreter is exiting");
         try {
-            return (*callable)(login.host, login.port, login.user).cast<std::string>();
+            const auto arguments = py::make_tuple(login.host, login.port, login.user);
+            return gil.call_unawaited(*callable, arguments).cast<std::string>();
         } catch (const py::error_already_set& error) {
             // Without the traceback, whose lines of source could hold a secret.
             throw std::runtime_error(

@@ -37,7 +37,7 @@ public:
         Connection,      ///< No server could be reached, or it refused the login.
         Timeout,         ///< The deadline passed. Nothing was stored.
         OutcomeUnknown,  ///< A write was sent and never answered: stored whole or not at all.
-        Closed,          ///< The store was destroyed. A write already sent may have been stored.
+        Closed,          ///< The store was closed. A write already sent may have been stored.
         Overloaded,      ///< `Options::max_queued_bytes` are waiting. Nothing was stored.
         Schema,          ///< The database is unprepared, too new, or not in UTF-8.
         Corrupt,         ///< Stored data is missing or does not match its digest.
@@ -110,7 +110,8 @@ public:
         /// Lets a store that has keys read rows that are not encrypted, during a change-over.
         bool accept_plain = false;
         /// Supplies each new connection's password, as for a token that expires. It runs on threads
-        /// of its own, perhaps several at once. An exception fails that connection.
+        /// of its own, perhaps several at once. An exception fails that connection. If it hangs it
+        /// is left behind, and the next connection calls it afresh.
         std::function<std::string(const Login&)> password = nullptr;
         /// Is told of each call as it ends, on any thread. It must not block or call the store.
         std::function<void(const CallReport&)> on_call = nullptr;
@@ -125,9 +126,13 @@ public:
         std::chrono::milliseconds ttl = std::chrono::seconds(30);
         /// How long to wait for another holder before `Kind::Conflict`.
         std::chrono::milliseconds wait{0};
+        /// If set, the claim is refused with `Kind::Conflict` unless this is the id of the latest
+        /// checkpoint of the family's root. It ties an approval to the question that was shown.
+        std::optional<std::string> at = {};
     };
 
-    /// The right to write a thread and its subgraphs. It is renewed in the background.
+    /// The right to write a thread and its subgraphs. It is renewed in the background, and keeps
+    /// its store open even if the store is destroyed first.
     class [[nodiscard]] Claim {
     public:
         /// An empty claim, which like one that was moved from can only be assigned to.
@@ -289,7 +294,7 @@ public:
     explicit PostgresCheckpointStore(const std::string& conninfo, std::size_t pool_size = 8);
     PostgresCheckpointStore(const std::string& conninfo, const Options& options);
 
-    /// Fails the calls in flight with `Kind::Closed`, and closes every connection and thread.
+    /// Does what `close` does: at once, or when the last of its `Claim`s is destroyed.
     ~PostgresCheckpointStore() override;
 
     PostgresCheckpointStore(const PostgresCheckpointStore&) = delete;
@@ -382,9 +387,11 @@ public:
     Diff diff(const DiffQuery& query);
     asio::awaitable<Diff> diff_async(const DiffQuery& query);
 
-    /// Writes whole families as JSON Lines, decrypted and from one snapshot. Any thread may use the
-    /// stream until the call returns or its coroutine is destroyed, which waits for that use to
-    /// end.
+    /// Writes whole families as JSON Lines, decrypted and from one snapshot.
+    ///
+    /// Another thread uses the stream. If that blocks, `close` or a cancellation still frees the
+    /// connection at once. The stream is only borrowed, so the call itself ends, or its coroutine
+    /// is destroyed, only once that read or write has returned.
     Transferred export_threads(const ExportOptions& options, std::ostream& out);
     asio::awaitable<Transferred> export_threads_async(const ExportOptions& options,
                                                       std::ostream& out);
@@ -404,10 +411,12 @@ public:
     /// Erases every thread by dropping the tables, then creates them again.
     void drop_schema();
 
-    /// Does what the destructor does. Later calls fail with `Kind::Closed`.
+    /// Releases the claims, fails unfinished and later calls with `Kind::Closed`, and ends every
+    /// connection and thread.
     void close();
 
-private:
+protected:
+    /// Not private, because the Python module's subclass reaches the Rust store through it.
     struct Impl;
     std::unique_ptr<Impl> impl_;
 };

@@ -1,4 +1,5 @@
-#include "signals.h"
+// Waiting for an operation so that `Options::check_signals` can interrupt it.
+#include "waiting.h"
 
 #include <asio/steady_timer.hpp>
 #include <asio/this_coro.hpp>

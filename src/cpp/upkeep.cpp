@@ -1,0 +1,210 @@
+// The typed face of upkeep and counters. For each method, `operation_for` turns its options into
+// JSON, and `fill` its reply into records.
+#include "arguments.h"
+#include "impl.h"
+
+#include <array>
+
+namespace neograph::graph {
+inline namespace pg_v1 {
+namespace {
+
+using bridge::Handle;
+using bridge::request;
+
+/// In the order of `RunState`.
+constexpr std::array<std::string_view, 3> kStates{"waiting", "unfinished", "finished"};
+
+auto operation_for(const Handle& handle, const Store::PruneOptions& it) {
+    return request(handle, "prune",
+                   {{"keep_last", it.keep_last},
+                    {"thread_id", it.thread_id},
+                    {"prefix", it.prefix},
+                    {"dry_run", it.dry_run}});
+}
+
+auto operation_for(const Handle& handle, const Store::ExpireOptions& it) {
+    return request(handle, "expire",
+                   {{"idle", it.idle},
+                    {"include_interrupted", it.include_interrupted},
+                    {"prefix", it.prefix},
+                    {"dry_run", it.dry_run}});
+}
+
+auto operation_for(const Handle& handle, const Store::DeleteOptions& it) {
+    return request(handle, "delete_threads",
+                   {{"thread_ids", it.thread_ids}, {"prefix", it.prefix}, {"dry_run", it.dry_run}});
+}
+
+auto operation_for(const Handle& handle, const Store::ThreadQuery& it) {
+    const json state = it.state ? json(kStates.at(static_cast<std::size_t>(*it.state))) : json();
+    return request(handle, "threads",
+                   {{"prefix", it.prefix},
+                    {"after", it.after},
+                    {"limit", it.limit},
+                    {"families", it.families},
+                    {"state", state},
+                    {"family_of", it.family_of}});
+}
+
+auto operation_for(const Handle& handle, const Store::HistoryQuery& it) {
+    std::optional<std::string> filter;
+    if (!it.metadata.is_null()) filter = bridge::dump(it.metadata, "the metadata filter");
+    return request(handle, "history",
+                   {{"thread_id", it.thread_id},
+                    {"before", it.before},
+                    {"metadata", filter},
+                    {"limit", it.limit}});
+}
+
+auto operation_for(const Handle& handle, const Store::DiffQuery& it) {
+    return request(handle, "diff",
+                   {{"thread_id", it.thread_id}, {"from_id", it.from}, {"to_id", it.to}});
+}
+
+/// Sets a plain field from the member of that name. A null leaves the field as it is.
+template <typename Field>
+void take(const json& from, const char* name, Field& field) {
+    if (const json member = from[name]; !member.is_null()) field = member.get<Field>();
+}
+
+void fill(Store::Removed& to, const json& from) {
+    take(from, "threads", to.threads);
+    take(from, "checkpoints", to.checkpoints);
+    for (const json& each : from["fates"]) {
+        Store::Fate& fate = to.fates.emplace_back();
+        take(each, "thread_id", fate.thread_id);
+        take(each["removed"], "checkpoints", fate.checkpoints);
+        take(each, "spared", fate.spared);
+    }
+}
+
+void fill(Store::ThreadInfo& to, const json& from) {
+    take(from, "thread_id", to.thread_id);
+    take(from, "checkpoints", to.checkpoints);
+    take(from, "bytes", to.bytes);
+    take(from, "last_activity", to.last_activity);
+    take(from, "interrupted", to.interrupted);
+    take(from, "waiting_at", to.waiting_at);
+    take(from, "subgraphs", to.subgraphs);
+    take(from, "claimed", to.claimed);
+    const auto state = std::ranges::find(kStates, from.value("state", ""));
+    to.state = static_cast<Store::RunState>(state - kStates.begin());
+}
+
+void fill(Store::HistoryEntry& to, const json& from) {
+    take(from, "id", to.id);
+    take(from, "parent_id", to.parent_id);
+    take(from, "current_node", to.current_node);
+    take(from, "next_nodes", to.next_nodes);
+    take(from, "step", to.step);
+    take(from, "timestamp", to.timestamp);
+    take(from, "changed_channels", to.changed_channels);
+    take(from, "starts_branch", to.starts_branch);
+    to.interrupt_phase = parse_checkpoint_phase(from.value("interrupt_phase", ""));
+    to.metadata = bridge::parse(from.value("metadata", ""), to.id);
+}
+
+void fill(Store::Diff& to, const json& from) {
+    take(from, "from_id", to.from);
+    take(from, "to_id", to.to);
+    to.patch = bridge::parse(from.value("patch", ""), to.to);
+}
+
+void fill(Store::Stats& to, const json& from) {
+    take(from, "calls", to.calls);
+    take(from, "errors", to.errors);
+    take(from, "retries", to.retries);
+    take(from, "reconnects", to.reconnects);
+    take(from, "connections_in_use", to.connections_in_use);
+    take(from, "calls_waiting", to.calls_waiting);
+    take(from, "wait_micros", to.wait_micros);
+    take(from, "batches", to.batches);
+    take(from, "batched_writes", to.batched_writes);
+    take(from, "largest_batch", to.largest_batch);
+    take(from, "bytes_sent", to.bytes_sent);
+    take(from, "bytes_saved", to.bytes_saved);
+}
+
+template <typename Record>
+void fill(std::vector<Record>& to, const json& from) {
+    for (const json& each : from) fill(to.emplace_back(), each);
+}
+
+template <typename Record>
+Record read_record(const bridge::Operation& ended) {
+    Record record;
+    fill(record, bridge::read_json(ended));
+    return record;
+}
+
+template <typename Record>
+Record ask(const auto& impl, const auto& options) {
+    return impl.wait(operation_for(*impl.handle, options), read_record<Record>);
+}
+
+template <typename Record>
+asio::awaitable<Record> ask_async(const auto& impl, const auto& options) {
+    return impl.await([&] { return operation_for(*impl.handle, options); }, read_record<Record>);
+}
+
+}  // namespace
+
+Store::Removed Store::prune(const PruneOptions& options) { return ask<Removed>(*impl_, options); }
+
+asio::awaitable<Store::Removed> Store::prune_async(const PruneOptions& options) {
+    return ask_async<Removed>(*impl_, options);
+}
+
+Store::Removed Store::expire(const ExpireOptions& options) { return ask<Removed>(*impl_, options); }
+
+asio::awaitable<Store::Removed> Store::expire_async(const ExpireOptions& options) {
+    return ask_async<Removed>(*impl_, options);
+}
+
+Store::Removed Store::delete_threads(const DeleteOptions& options) {
+    return ask<Removed>(*impl_, options);
+}
+
+asio::awaitable<Store::Removed> Store::delete_threads_async(const DeleteOptions& options) {
+    return ask_async<Removed>(*impl_, options);
+}
+
+std::vector<Store::ThreadInfo> Store::threads(const ThreadQuery& query) {
+    return ask<std::vector<ThreadInfo>>(*impl_, query);
+}
+
+asio::awaitable<std::vector<Store::ThreadInfo>> Store::threads_async(const ThreadQuery& query) {
+    return ask_async<std::vector<ThreadInfo>>(*impl_, query);
+}
+
+std::vector<Store::HistoryEntry> Store::history(const HistoryQuery& query) {
+    return ask<std::vector<HistoryEntry>>(*impl_, query);
+}
+
+asio::awaitable<std::vector<Store::HistoryEntry>> Store::history_async(const HistoryQuery& query) {
+    return ask_async<std::vector<HistoryEntry>>(*impl_, query);
+}
+
+Store::Diff Store::diff(const DiffQuery& query) { return ask<Diff>(*impl_, query); }
+
+asio::awaitable<Store::Diff> Store::diff_async(const DiffQuery& query) {
+    return ask_async<Diff>(*impl_, query);
+}
+
+Store::Stats Store::stats() const {
+    return impl_->wait(request(*impl_->handle, "stats"), read_record<Stats>);
+}
+
+std::size_t Store::reconnect_count() const { return stats().reconnects; }
+
+std::size_t Store::blob_count() {
+    return impl_->wait(request(*impl_->handle, "blob_count"), bridge::read_json).get<std::size_t>();
+}
+
+void Store::drop_schema() {
+    impl_->wait(request(*impl_->handle, "drop_schema"), bridge::read_nothing);
+}
+
+}  // namespace pg_v1
+}  // namespace neograph::graph
