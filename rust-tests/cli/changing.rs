@@ -113,6 +113,28 @@ fn damage_is_named_and_decides_the_exit_code() {
 }
 
 #[test]
+fn verify_takes_threads_or_a_prefix() {
+    let database = Database::new();
+    let store = database.store();
+    for thread_id in ["acme/1", "acme/2", "damaged"] {
+        save_all(&store, chat(thread_id, 2, 900));
+    }
+    database.execute("DELETE FROM neograph_checkpoint_blobs WHERE thread_id = 'damaged'");
+    let cli = Cli::on(&database);
+    assert_eq!(
+        cli.out("verify acme/1"),
+        "Checked 2 checkpoints: 0 damaged.\n"
+    );
+    assert_eq!(cli.json("verify acme/1 acme/2")["checkpoints"], 4);
+    assert_eq!(cli.json("verify --prefix acme/")["checkpoints"], 4);
+    cli.run("verify damaged").assert_fails(3, "found 2 faults");
+    cli.run("verify acme/1 acme/3")
+        .assert_fails(4, r#"thread "acme/3" has no checkpoints"#);
+    cli.run("verify acme/1 --prefix acme/")
+        .assert_fails(2, "cannot be used with");
+}
+
+#[test]
 fn convert_goes_both_ways() {
     let database = Database::new();
     let store = database.store();

@@ -116,8 +116,9 @@ Examples:
     /// Check that every checkpoint and pending write loads, and that paused runs can resume
     #[command(after_help = "Examples:
   neograph-pg verify
+  neograph-pg verify order-7
   neograph-pg verify --json | jq -r '.damage[].thread_id'")]
-    Verify(Format),
+    Verify(Verify),
 
     /// Rewrite checkpoints into another storage or under a new key, online
     #[command(
@@ -298,6 +299,18 @@ pub struct Import {
     /// How to store it [default: encrypted with --key-file, otherwise compatible]
     #[arg(long)]
     pub storage: Option<Target>,
+    #[command(flatten)]
+    pub format: Format,
+}
+
+#[derive(Args)]
+pub struct Verify {
+    /// Only these threads, and their subgraphs [default: all]
+    #[arg(value_name = "THREAD")]
+    pub threads: Vec<String>,
+    /// Only threads whose id starts with this, and their subgraphs
+    #[arg(long, value_name = "TEXT", conflicts_with = "threads")]
+    pub prefix: Option<String>,
     #[command(flatten)]
     pub format: Format,
 }

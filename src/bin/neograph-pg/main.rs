@@ -49,7 +49,7 @@ fn run(cli: Cli) -> Outcome {
         Command::Delete(args) => retention::delete(&server, args),
         Command::Export(args) => transfer::export(&server, args),
         Command::Import(args) => transfer::import(&server, args),
-        Command::Verify(format) => upkeep::verify(&server, format),
+        Command::Verify(args) => upkeep::verify(&server, args),
         Command::Convert(args) => upkeep::convert(&server, args),
         Command::Migrate(args) => upkeep::migrate(&server, args),
         Command::Completions { shell } => {

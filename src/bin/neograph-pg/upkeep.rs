@@ -1,15 +1,15 @@
 //! `neograph-pg verify`, `convert` and `migrate`.
 
-use neograph_pg::{Call, Damage, Storage, Store, distribution_sql, migration_sql};
+use neograph_pg::{Call, Damage, Storage, Store, VerifyOptions, distribution_sql, migration_sql};
 use serde::Serialize;
 
-use crate::args::{Convert, Format, Migrate};
+use crate::args::{Convert, Migrate, Verify};
 use crate::failure::{Exit, Failure, Outcome};
 use crate::findings::{self, JsonReport};
-use crate::output;
 use crate::progress::Progress;
 use crate::server::Server;
 use crate::text::{self, counted};
+use crate::{lookup, output};
 
 type Report = Box<dyn FnMut(u64, Vec<Damage>) + Send>;
 
@@ -47,20 +47,23 @@ fn name_each<T: Serialize + Send + 'static>(
     (named, printed)
 }
 
-pub fn verify(server: &Server, format: Format) -> Outcome {
+pub fn verify(server: &Server, args: Verify) -> Outcome {
     let store = server.checked_reader()?;
-    let progress = Progress::new("Verifying");
-    let progress = progress.out_of(|| Some(store.status().wait().ok()?.checkpoints));
-    let list = format.json.then_some("damage");
-    let (damaged, printed) = name_each(
-        |report| store.verify(report),
-        progress,
-        list,
-        |totals| {
-            let checked = counted(totals.checkpoints, "checkpoint");
-            format!("Checked {checked}: {} damaged.", totals.damaged)
-        },
-    );
+    lookup::require_families(&store, &args.threads)?;
+    let options = VerifyOptions {
+        thread_ids: args.threads,
+        prefix: args.prefix.unwrap_or_default(),
+    };
+    let mut progress = Progress::new("Verifying");
+    if options.thread_ids.is_empty() && options.prefix.is_empty() {
+        progress = progress.out_of(|| Some(store.status().wait().ok()?.checkpoints));
+    }
+    let list = args.format.json.then_some("damage");
+    let call = |report| store.verify_threads(options, report);
+    let (damaged, printed) = name_each(call, progress, list, |totals| {
+        let checked = counted(totals.checkpoints, "checkpoint");
+        format!("Checked {checked}: {} damaged.", totals.damaged)
+    });
     let found = format!("found {}", counted(damaged, "fault"));
     match printed {
         Ok(()) if damaged > 0 => Err(match unreadable(server, &store)? {
