@@ -4,7 +4,7 @@ use std::io;
 use std::sync::mpsc;
 use std::thread;
 
-use neograph_pg::{ErrorKind, ExportOptions, Store};
+use neograph_pg::{ClaimOptions, ErrorKind, ExportOptions, Store};
 
 use super::stage::*;
 use crate::support::cluster::wait_until;
@@ -55,6 +55,17 @@ fn closing_frees_a_blocking_caller_on_a_silent_link() {
         store.close();
     });
     fails(store.load_latest("t").wait(), ErrorKind::Closed);
+}
+
+#[test]
+fn closing_finishes_a_release_that_it_cuts_short() {
+    let database = Database::new();
+    let (store, other) = (open(&database.url(), 1), open(&database.url(), 1));
+    let claim = store.claim("t", ClaimOptions::default()).wait().unwrap();
+    let release = claim.release();
+    store.close();
+    fails(release.wait(), ErrorKind::Closed);
+    drop(other.claim("t", ClaimOptions::default()).wait().unwrap());
 }
 
 #[test]

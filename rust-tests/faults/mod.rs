@@ -1,5 +1,6 @@
 //! What the store does when the server, the network or the caller fails.
 
+mod approvals;
 mod cancelling;
 mod claims;
 mod closing;

@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 use std::collections::hash_map::Entry;
-use std::sync::Arc;
+use std::sync::{Arc, Weak};
 use std::thread::JoinHandle;
 use std::time::{Duration, Instant};
 
@@ -37,6 +37,9 @@ struct Local {
 struct State {
     /// By holder, each with when it was last sent to the server.
     leases: HashMap<i64, (Lease, Instant)>,
+    /// The leases of the releases that have not ended. Closing the store would fail those calls,
+    /// so `close` releases the leases itself.
+    releasing: Vec<Weak<Vec<Lease>>>,
     /// No renewal is due before this.
     alarm: Option<Instant>,
     thread: Option<JoinHandle<()>>,
@@ -103,6 +106,10 @@ impl Keeper {
 
     pub(super) fn release(&self, leases: Vec<Lease>) -> Call<()> {
         let root = (leases.len() == 1).then(|| leases[0].root.clone());
+        let (leases, mut state) = (Arc::new(leases), self.local.state.lock());
+        state.releasing.retain(|earlier| earlier.strong_count() > 0);
+        state.releasing.push(Arc::downgrade(&leases));
+        drop(state);
         let body = move |session: &mut Session| claims::release(session, &leases);
         Call::once(&self.pool, Effect::Writes, Ok(body)).named("release_claim", root.as_deref())
     }
@@ -128,7 +135,9 @@ impl Keeper {
     pub(crate) fn close(self: &Arc<Self>) {
         let mut state = self.local.state.lock();
         state.closed = true;
-        let leases: Vec<_> = state.leases.drain().map(|(_, (lease, _))| lease).collect();
+        let mut leases: Vec<_> = state.leases.drain().map(|(_, (lease, _))| lease).collect();
+        let releasing = state.releasing.drain(..).filter_map(|it| it.upgrade());
+        leases.extend(releasing.flat_map(|leases| leases.to_vec()));
         let thread = state.thread.take();
         drop(state);
         self.local.timer.notify_one();
