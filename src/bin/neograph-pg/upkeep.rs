@@ -53,6 +53,7 @@ pub fn verify(server: &Server, args: Verify) -> Outcome {
     let options = VerifyOptions {
         thread_ids: args.threads,
         prefix: args.prefix.unwrap_or_default(),
+        ..VerifyOptions::default()
     };
     let mut progress = Progress::new("Verifying");
     if options.thread_ids.is_empty() && options.prefix.is_empty() {
