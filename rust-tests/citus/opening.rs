@@ -141,3 +141,23 @@ fn a_schema_of_its_own_is_found_on_the_workers() {
     store.delete_thread("new").wait().unwrap();
     assert_eq!(latest(&store, "new"), None);
 }
+
+#[test]
+#[ignore = "needs Citus"]
+fn row_level_security_on_distributed_tables_reaches_the_side_tables() {
+    let database = Database::new();
+    create_tables(&database, Release::V0_12);
+    database.execute(
+        "ALTER TABLE neograph_checkpoints ENABLE ROW LEVEL SECURITY;
+        CREATE POLICY by_thread ON neograph_checkpoints USING (thread_id = 'mine');
+        CREATE POLICY by_node ON neograph_checkpoints USING (current_node = 'mine')",
+    );
+    distribute_by_hand(&database, "default");
+    assert_works(&open(&database.url()));
+    let on_the_workers = "SELECT min(result) FROM run_command_on_shards('neograph_pg_claims', $$
+        SELECT string_agg(pg_get_expr(polqual, polrelid), ' ' ORDER BY polname)
+        FROM pg_policy JOIN pg_class AS c ON c.oid = polrelid
+        WHERE polrelid = '%s'::regclass AND relrowsecurity $$)";
+    let row = database.client().query_one(on_the_workers, &[]).unwrap();
+    assert_eq!(row.get::<_, &str>(0), "false (thread_id = 'mine'::text)");
+}

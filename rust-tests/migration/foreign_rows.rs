@@ -149,3 +149,15 @@ fn a_save_does_not_wait_for_a_row_that_the_original_is_deleting() {
         .unwrap();
     assert_eq!(latest(&store, "t0").as_ref(), saved.first());
 }
+
+#[test]
+fn a_delete_in_many_threads_that_cannot_be_checked_as_it_commits_locks_at_once() {
+    let database = Database::new();
+    let step = |n: u32| checkpoint(&n.to_string(), "a", &[("x", 1, "1")]);
+    save_all(&database.store(), (0..70).map(step));
+    let mut user = database.client();
+    let sql = "BEGIN; SET CONSTRAINTS ALL IMMEDIATE; DELETE FROM neograph_checkpoint_blobs";
+    user.batch_execute(sql).unwrap();
+    let locks = "SELECT FROM pg_locks WHERE pid = pg_backend_pid() AND locktype = 'advisory'";
+    assert_eq!(user.execute(locks, &[]).unwrap(), 1);
+}

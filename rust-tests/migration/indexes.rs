@@ -111,12 +111,21 @@ fn ids_that_do_not_compare_by_bytes_get_indexes_that_do() {
 
 #[test]
 fn a_build_that_a_time_limit_ends_behind_a_pooler_is_left_to_a_direct_connection() {
+    let limits = "SELECT name FROM pg_settings
+        WHERE name IN ('statement_timeout', 'transaction_timeout')";
+    let limits = Database::new().client().query(limits, &[]).unwrap();
+    for limit in limits {
+        build_under(limit.get(0));
+    }
+}
+
+fn build_under(limit: &str) {
     let name = "neograph_checkpoints_ngpg_id";
     let database = Database::new();
     drop(database.store());
     let mut other = database.client();
     database.execute(&format!(
-        "DROP INDEX {name}; ALTER DATABASE {} SET statement_timeout = '2s'",
+        "DROP INDEX {name}; ALTER DATABASE {} SET {limit} = '2s'",
         database.name()
     ));
     // A build waits for this transaction.

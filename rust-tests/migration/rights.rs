@@ -26,7 +26,11 @@ struct Site {
 impl Site {
     fn of(database: Database) -> Self {
         let role = database.name().to_owned();
-        database.execute(&format!("CREATE ROLE {role}"));
+        // Citus logs in to its workers as the role, with the password that it has for them.
+        let login: postgres::Config = database.url().parse().unwrap();
+        let password = String::from_utf8_lossy(login.get_password().unwrap_or_default());
+        let password = password.replace('\'', "''");
+        database.execute(&format!("CREATE ROLE {role} LOGIN PASSWORD '{password}'"));
         Self { database, role }
     }
 
@@ -48,7 +52,7 @@ impl Site {
     }
 
     fn migrate_again(&self) {
-        self.execute("DROP TRIGGER neograph_pg_edit ON neograph_checkpoints");
+        self.execute("COMMENT ON COLUMN neograph_checkpoints.ngpg_shape IS NULL");
         drop(self.database.store());
     }
 
@@ -100,7 +104,8 @@ impl Site {
 
 impl Drop for Site {
     fn drop(&mut self) {
-        self.execute("DROP OWNED BY ROLE_NAME; DROP ROLE ROLE_NAME");
+        let sql = format!("DROP OWNED BY {0}; DROP ROLE {0}", self.role);
+        let _ = self.database.client().batch_execute(&sql);
     }
 }
 

@@ -5,8 +5,8 @@ use neograph_pg::{Checkpoint, Store};
 use crate::support::database::Database;
 use crate::support::records::{chat, checkpoint, latest, save_all};
 
-/// More than the triggers lock one by one.
-const THREADS: usize = 70;
+/// More than the triggers lock one by one, in each of the tests' four shards on Citus too.
+const THREADS: usize = 360;
 
 const DELETE_CHATS: &str = "DELETE FROM neograph_checkpoint_blobs WHERE channel = 'messages'";
 
@@ -59,17 +59,6 @@ fn the_delete_fails_if_such_a_save_needs_one_of_its_rows() {
         assert_eq!(sqlstate(user.batch_execute("COMMIT")), "40001");
         assert_eq!(latest(&database.store(), "t0"), saved);
     }
-}
-
-#[test]
-fn a_delete_that_cannot_be_checked_as_it_commits_locks_at_once() {
-    let database = Database::new();
-    start_chats(&database.store());
-    let mut user = database.client();
-    let sql = format!("BEGIN; SET CONSTRAINTS ALL IMMEDIATE; {DELETE_CHATS}");
-    user.batch_execute(&sql).unwrap();
-    let locks = "SELECT FROM pg_locks WHERE pid = pg_backend_pid() AND locktype = 'advisory'";
-    assert_eq!(user.execute(locks, &[]).unwrap(), 1);
 }
 
 #[test]

@@ -313,6 +313,9 @@ pub fn give_to_server(path: &Path) {
 
 fn run(command: &mut Command) {
     let output = command.output().expect("the program starts");
-    let errors = String::from_utf8_lossy(&output.stderr);
-    assert!(output.status.success(), "{command:?}: {errors}");
+    let (program, errors) = (
+        command.get_program(),
+        String::from_utf8_lossy(&output.stderr),
+    );
+    assert!(output.status.success(), "{program:?}: {errors}");
 }

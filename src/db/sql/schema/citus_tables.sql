@@ -27,7 +27,14 @@ BEGIN
         CONTINUE WHEN EXISTS (
             SELECT FROM pg_dist_partition AS p WHERE p.logicalrelid = it AND p.partmethod = 'h'
         );
-        -- They would fire as the rows are copied. triggers.sql and rebase.sql bring them back.
+        -- Citus's own error does not say which policy, and it may be one that policies.sql made.
+        SELECT polname INTO needed FROM pg_policy
+        WHERE polrelid = it AND concat(polqual, polwithcheck) LIKE '%SUBLINK%';
+        IF FOUND THEN
+            RAISE 'Citus allows no subquery in a policy; change the policy % on %', needed, it
+                USING ERRCODE = '55000';
+        END IF;
+        -- Our triggers would fire as the rows are copied. The later scripts bring them back.
         FOR stale IN
             SELECT t.tgname FROM pg_trigger AS t
             WHERE t.tgrelid = it AND starts_with(t.tgname, 'neograph_pg_')

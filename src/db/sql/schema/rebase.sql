@@ -36,6 +36,20 @@ BEGIN
 END
 $$;
 
+-- Takes the lock that every write shares. On Citus each shard has its own, or a statement's shards
+-- would wait for each other; `threads` are all in the shard that a trigger fired on.
+CREATE OR REPLACE FUNCTION neograph_pg_lock_all_v3(threads text[]) RETURNS void
+LANGUAGE plpgsql AS $$
+DECLARE
+    shard integer := 0;
+BEGIN
+    IF neograph_pg_distributed_v2() THEN
+        shard := get_shard_id_for_distribution_column('neograph_checkpoint_blobs', threads[1]);
+    END IF;
+    PERFORM pg_advisory_xact_lock({all_threads}, shard);
+END
+$$;
+
 -- Runs after another client's DELETE or UPDATE of value rows. `earlier` holds those rows as they
 -- were, and `later` as an UPDATE left them. Neither has an index, so nested loops are ruled out.
 CREATE OR REPLACE FUNCTION neograph_pg_rebase_v3() RETURNS trigger
@@ -59,6 +73,10 @@ DECLARE
     thread text;
     is_edited boolean;
     is_delete boolean := TG_OP = 'DELETE';
+    -- The statement of NeoGraph's own delete_thread, as it is sent, or as Citus passes it on.
+    erases_thread text := '^DELETE FROM [^(]*neograph_checkpoint_blobs WHERE '
+        '(thread_id = \$1|'
+        '\(thread_id OPERATOR\(pg_catalog.=\) (\$1[:a-z]*|''([^'']|'''')*''::text)\))$';
 BEGIN
     -- No store builds on a row without a digest. An updated row is lost if it was edited, which
     -- takes its digest away.
@@ -84,7 +102,7 @@ BEGIN
     -- An older snapshot would hide the patches that were saved since. The exception is NeoGraph's
     -- own delete_thread, which runs at the database's default isolation and keeps no checkpoint.
     IF current_setting('transaction_isolation') <> 'read committed' AND '{}' <> ANY (lost)
-        AND current_query() <> 'DELETE FROM neograph_checkpoint_blobs WHERE thread_id = $1'
+        AND current_query() !~ erases_thread
     THEN
         RAISE 'a value can be edited or deleted only under READ COMMITTED, which sees later saves'
             USING ERRCODE = '0A000';
@@ -96,11 +114,6 @@ BEGIN
     first_threads := ARRAY(SELECT DISTINCT unnest(threads) COLLATE "C" ORDER BY 1 LIMIT 65);
     IF cardinality(first_threads) <= 64 THEN
         PERFORM pg_advisory_xact_lock(hashtextextended(t, 0)) FROM unnest(first_threads) AS t;
-    ELSIF neograph_pg_distributed_v2() THEN
-        -- One for each shard, since a statement's shards would wait for each other.
-        PERFORM pg_advisory_xact_lock({all_threads}, get_shard_id_for_distribution_column(
-            'neograph_checkpoint_blobs', threads[1]
-        )::integer);
     ELSE
         -- That lock stops every save. A delete with no heirs to look after leaves it to
         -- recheck.sql, which holds it only while the transaction commits.
@@ -114,7 +127,7 @@ BEGIN
                 RETURN NULL;
             END IF;
         END IF;
-        PERFORM pg_advisory_xact_lock({all_threads}, 0);
+        PERFORM neograph_pg_lock_all_v3(threads);
     END IF;
 
     PERFORM set_config('neograph_pg.writing', '2', true);

@@ -18,7 +18,7 @@ BEGIN
             (arrays ->> 2)::jsonb[] AS lost
         FROM json_array_elements(concat('[', substr(unchecked, 2), ']')::json) AS arrays
     LOOP
-        PERFORM pg_advisory_xact_lock({all_threads}, 0);
+        PERFORM neograph_pg_lock_all_v3(it.threads);
         IF neograph_pg_disown_v3(it.threads, it.channels, it.lost)
             OR EXISTS (SELECT FROM neograph_pg_heirs_v3(it.threads, it.channels, it.lost))
         THEN
