@@ -61,6 +61,8 @@ BEGIN
             END IF;
             EXECUTE format('DROP POLICY IF EXISTS %I ON %I', it.policyname, side);
             FOREACH form IN ARRAY forms LOOP
+                -- Citus allows no subquery in a policy.
+                CONTINUE WHEN starts_with(form, 'EXISTS') AND neograph_pg_distributed_v2();
                 BEGIN
                     EXECUTE format(
                         'CREATE POLICY %I ON %I AS %s FOR %s TO %s',
@@ -74,8 +76,7 @@ BEGIN
                         WHERE condition IS NOT NULL
                     );
                     EXIT;
-                -- Citus refuses a subquery in a policy.
-                EXCEPTION WHEN undefined_column OR undefined_table OR feature_not_supported THEN
+                EXCEPTION WHEN undefined_column OR undefined_table THEN
                     CONTINUE;
                 END;
             END LOOP;
