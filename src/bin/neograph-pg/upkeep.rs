@@ -14,7 +14,8 @@ use crate::{lookup, output};
 type Report = Box<dyn FnMut(u64, Vec<Damage>) + Send>;
 
 /// Runs a call that names checkpoints as it goes, and prints those and then its `summary`. In JSON
-/// they are the member `list`. Returns how many it named, and whether all went well.
+/// they are the member `list`. Returns how many it named, not counting warnings, and whether all
+/// went well.
 ///
 /// Nothing is written before the first is named or the call ends, so a closed pipe cannot hide the
 /// verdict.
@@ -29,7 +30,7 @@ fn name_each<T: Serialize + Send + 'static>(
         |send| call(Box::new(move |done, damage| send((done, damage)))),
         |(done, damage): (u64, Vec<Damage>)| {
             progress.add(done);
-            named += damage.len() as u64;
+            named += damage.iter().filter(|it| !it.is_warning).count() as u64;
             match &mut json {
                 _ if damage.is_empty() => Ok(()),
                 Some(json) => progress.suspend(|| json.extend(&damage)),
