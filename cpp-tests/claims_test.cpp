@@ -53,6 +53,7 @@ TEST_F(Claims, ClosingAStoreReleasesItsClaims) {
 TEST_F(Claims, AClaimAtACheckpointIsRefusedOnceThereIsALaterOne) {
     const Checkpoint shown = start_chat("order");
     store->save(shown);
+    EXPECT_EQ(store->threads({}).at(0).latest, shown.id);
     store->claim("order", {.at = shown.id}).release();
     store->save(add_turn(shown));
     const Store::ClaimOptions stale{.at = shown.id};

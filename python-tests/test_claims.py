@@ -79,7 +79,9 @@ def test_a_double_click_answers_only_the_question_that_was_shown(
             return error.kind
 
     for expected in (["first"], ["first", "second"]):
-        shown = store.load_latest("refund").id
+        (waiting,) = store.threads(families=True, state="waiting")
+        shown = waiting.latest
+        assert shown == store.load_latest("refund").id
         with ThreadPoolExecutor(2) as pool:
             assert sorted(pool.map(click, [0, 1], [shown] * 2)) == [
                 "approved",

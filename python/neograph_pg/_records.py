@@ -73,6 +73,8 @@ class ThreadInfo:
     subgraphs: int
     """In a list of families, how many other threads it has."""
     claimed: bool
+    latest: str | None = None
+    """The id of its latest checkpoint, to `claim` it `at`."""
 
 
 @dataclass(frozen=True)

@@ -88,6 +88,7 @@ void fill(Store::ThreadInfo& to, const json& from) {
     take(from, "waiting_at", to.waiting_at);
     take(from, "subgraphs", to.subgraphs);
     take(from, "claimed", to.claimed);
+    take(from, "latest", to.latest);
     const auto state = std::ranges::find(kStates, from.value("state", ""));
     to.state = static_cast<Store::RunState>(state - kStates.begin());
 }

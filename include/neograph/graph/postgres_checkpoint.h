@@ -224,6 +224,7 @@ public:
         std::string waiting_at = {};  ///< The node, if it is waiting.
         std::uint64_t subgraphs = 0;  ///< In a list of families, how many other threads it has.
         bool claimed = false;
+        std::string latest = {};  ///< The id of its latest checkpoint, for `ClaimOptions::at`.
     };
 
     struct HistoryQuery {
