@@ -24,6 +24,7 @@
 //! `docs/format.md` follows a call through the modules.
 
 mod admin;
+mod baselines;
 #[cfg(feature = "bridge")]
 mod bridge;
 mod budget;
@@ -33,7 +34,6 @@ mod db;
 mod error;
 mod fork;
 mod format;
-mod hints;
 mod hooks;
 mod json;
 mod libcrypto;

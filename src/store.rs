@@ -51,18 +51,31 @@ impl Store {
 
     /// Stores a checkpoint as its thread's latest.
     pub fn save(&self, checkpoint: Checkpoint) -> Call<()> {
-        self.save_as(checkpoint, false)
+        self.save_as(checkpoint, false, false)
     }
 
     /// Like [`save`](Self::save), and records that the thread has a managed budget.
     pub fn save_obliged(&self, checkpoint: Checkpoint) -> Call<()> {
-        self.save_as(checkpoint, true)
+        self.save_as(checkpoint, true, false)
     }
 
-    fn save_as(&self, checkpoint: Checkpoint, obliged: bool) -> Call<()> {
+    /// The save that the engine makes. If the checkpoint completes a step whose pending writes the
+    /// engine has just put through this store, it erases them too. The engine's
+    /// [`clear_writes`](Self::clear_writes), which always follows, then needs no commit.
+    pub fn save_step(&self, checkpoint: Checkpoint) -> Call<()> {
+        self.save_as(checkpoint, false, true)
+    }
+
+    pub(crate) fn save_as(
+        &self,
+        checkpoint: Checkpoint,
+        obliged: bool,
+        by_engine: bool,
+    ) -> Call<()> {
         let (thread_id, shared) = (checkpoint.thread_id.clone(), &self.pool.shared);
+        let ends_step = by_engine && shared.steps.begin_save(&checkpoint);
         let change = Save::new(checkpoint, shared.storage, shared).map(|mut save| {
-            save.obliged = obliged;
+            (save.obliged, save.ends_step) = (obliged, ends_step);
             Change::Save(Box::new(save))
         });
         self.write(change).named("save", Some(&thread_id))
@@ -113,6 +126,7 @@ impl Store {
 
     /// Adds a node's output to the step that follows the checkpoint `parent_id`.
     pub fn put_writes(&self, thread_id: &str, parent_id: &str, write: PendingWrite) -> Call<()> {
+        (self.pool.shared.steps).note_put(thread_id, parent_id, &write);
         let put = Put::new(thread_id, parent_id, write, &self.pool.shared);
         self.write(put.map(|put| Change::Put(Box::new(put))))
             .named("put_writes", Some(thread_id))
@@ -127,8 +141,11 @@ impl Store {
 
     /// Erases that step's pending writes.
     pub fn clear_writes(&self, thread_id: &str, parent_id: &str) -> Call<()> {
-        self.write(Step::new(thread_id, parent_id).map(Change::Clear))
-            .named("clear_writes", Some(thread_id))
+        let call = match self.pool.shared.steps.is_cleared(thread_id, parent_id) {
+            true => Call::done(&self.pool),
+            false => self.write(Step::new(thread_id, parent_id).map(Change::Clear)),
+        };
+        call.named("clear_writes", Some(thread_id))
     }
 
     /// The number of value rows, over all threads.

@@ -2,6 +2,7 @@
 
 mod approvals;
 mod cancelling;
+mod changes;
 mod claims;
 mod closing;
 mod cuts;
@@ -19,4 +20,5 @@ mod pgpool;
 mod pooler;
 mod queueing;
 mod stage;
+mod steps;
 mod surroundings;

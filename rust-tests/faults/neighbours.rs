@@ -65,7 +65,9 @@ fn usual_and_unusual_saves_share_a_statement() {
     // The stale one is sent again.
     assert_eq!(store.stats().largest_batch, 5);
     assert!(store.requires_managed_budget("obliged").wait().unwrap());
-    assert_eq!(damage(&store), []);
+    // That thread has an obligation and no budget, so the engine would refuse it.
+    let damaged = damage(&store).into_iter().map(|it| it.thread_id);
+    assert_eq!(Vec::from_iter(damaged), ["obliged"]);
 }
 
 #[test]

@@ -1,15 +1,15 @@
-//! A write takes effect once and in order, whatever other stores do while its answer is missing.
+//! A write takes effect once and in order, however late it arrives. `changes.rs` loses replies.
 
 use std::thread;
 
-use neograph_pg::{ErrorKind, PruneOptions, Store};
+use neograph_pg::{ErrorKind, Store};
 
 use super::stage::*;
 use crate::support::cluster::wait_until;
 use crate::support::database::Database;
 use crate::support::pgbouncer::PgBouncer;
 use crate::support::proxy::{Proxy, Way, random_cuts};
-use crate::support::records::{pending_write, save_all};
+use crate::support::records::save_all;
 use crate::support::rivals;
 use crate::support::started::{Started, start};
 
@@ -42,15 +42,12 @@ fn for_every_write(check: impl Fn(&Scene, Write, &str, Contents)) {
 }
 
 impl Scene {
-    /// Starts a write, and stops its request or its reply on the way.
-    fn stall(&self, way: Way, write: Write, thread_id: &str, before: &Contents) -> Started<()> {
-        let (call, after) = write.on(&self.store, thread_id, before);
-        self.proxy.hold(way);
+    /// Starts a write, and stops its request on the way.
+    fn stall(&self, write: Write, thread_id: &str, before: &Contents) -> Started<()> {
+        let (call, _) = write.on(&self.store, thread_id, before);
+        self.proxy.hold(Way::Request);
         let call = start(call);
         wait_until("it is on its way", || self.proxy.is_holding());
-        if way == Way::Reply {
-            wait_until("it commits", || contents(&self.other, thread_id) == after);
-        }
         call
     }
 
@@ -63,51 +60,10 @@ impl Scene {
     }
 }
 
-/// Loses the reply to each kind of write, and checks that its retry undoes nothing of `meanwhile`.
-fn check_retry_after(meanwhile: impl Fn(&Store, &str)) {
-    for_every_write(|scene, write, thread_id, before| {
-        let call = scene.stall(Way::Reply, write, thread_id, &before);
-        meanwhile(&scene.other, thread_id);
-        let expected = contents(&scene.other, thread_id);
-        scene.proxy.hang_up();
-        call.result().unwrap();
-        scene.proxy.release();
-        assert_eq!(contents(&scene.other, thread_id), expected, "{thread_id}");
-    });
-}
-
-#[test]
-fn a_retry_does_not_erase_what_another_store_wrote_in_between() {
-    check_retry_after(|other, thread_id| {
-        save_all(other, [step(thread_id, 3)]);
-        let put = other.put_writes(thread_id, "parent", pending_write("other", "3"));
-        put.wait().unwrap();
-    });
-}
-
-#[test]
-fn a_retry_does_not_revive_what_another_store_erased_in_between() {
-    check_retry_after(|other, thread_id| other.delete_thread(thread_id).wait().unwrap());
-}
-
-#[test]
-fn a_retry_does_not_become_the_latest_after_another_store_saved_and_pruned() {
-    check_retry_after(|other, thread_id| {
-        save_all(other, [step(thread_id, 3)]);
-        let options = PruneOptions {
-            prefix: String::new(),
-            keep_last: 1,
-            thread_id: Some(thread_id.to_owned()),
-            dry_run: false,
-        };
-        other.prune(options, drop).wait().unwrap();
-    });
-}
-
 #[test]
 fn a_write_that_was_given_up_and_arrives_after_a_later_one_changes_nothing() {
     for_every_write(|scene, write, thread_id, before| {
-        let call = scene.stall(Way::Request, write, thread_id, &before);
+        let call = scene.stall(write, thread_id, &before);
         // The cancel request finds nothing running, as if the pooler had ignored it.
         fails(call.cancel(), ErrorKind::Cancelled);
         save_all(&scene.store, [step(thread_id, 3)]);
@@ -121,7 +77,7 @@ fn a_write_that_was_given_up_and_arrives_after_a_later_one_changes_nothing() {
 #[test]
 fn a_first_attempt_that_arrives_after_its_retry_and_another_store_s_writes_changes_nothing() {
     for_every_write(|scene, write, thread_id, before| {
-        let call = scene.stall(Way::Request, write, thread_id, &before);
+        let call = scene.stall(write, thread_id, &before);
         scene.proxy.hang_up();
         call.result().unwrap();
         scene.other.delete_thread(thread_id).wait().unwrap();
@@ -135,7 +91,7 @@ fn a_first_attempt_that_arrives_after_its_retry_and_another_store_s_writes_chang
 fn a_write_with_an_unknown_outcome_that_arrives_before_the_next_stays_before_it() {
     for_every_write(|scene, write, thread_id, before| {
         let (_, mut expected) = write.on(&scene.store, thread_id, &before);
-        let call = scene.stall(Way::Request, write, thread_id, &before);
+        let call = scene.stall(write, thread_id, &before);
         scene.proxy.refuse(true);
         scene.proxy.hang_up();
         fails(call.result(), ErrorKind::OutcomeUnknown);
@@ -194,10 +150,24 @@ fn stores_that_only_open_sweep_the_receipts_that_have_run_out() {
         "INSERT INTO neograph_pg_receipts (thread_id, receipt, turn, closed, keep_until)
         VALUES ('', 1, 1, false, now()), ('', 2, 1, true, now() + interval '1 day')",
     );
-    let left = || database.number("SELECT sum(receipt)::bigint FROM neograph_pg_receipts");
-    // One opening in 64 sweeps, so all of these miss once in 10^14 runs.
-    for _ in (0..2048).take_while(|_| left() == 3) {
-        drop(open(&database.url(), 1));
-    }
-    assert_eq!(left(), 2);
+    drop(open(&database.url(), 1));
+    let left = database.number("SELECT sum(receipt)::bigint FROM neograph_pg_receipts");
+    assert_eq!(left, 2);
+}
+
+#[test]
+fn after_a_lost_connection_the_definite_answer_of_a_claim_s_retry_stands() {
+    let database = Database::new();
+    let (proxy, other) = (Proxy::to(&database.url()), database.store());
+    let store = open(proxy.url(), 1);
+    let lost = store.claim("t", Default::default()).wait().unwrap();
+    other.delete_thread("t").wait().unwrap();
+    let _held = other.claim("u", Default::default()).wait().unwrap();
+    proxy.hang_up();
+    fails(lost.check().wait(), ErrorKind::Conflict);
+    proxy.hang_up();
+    fails(
+        store.claim("u", Default::default()).wait(),
+        ErrorKind::Conflict,
+    );
 }

@@ -2,7 +2,10 @@
 
 use std::sync::mpsc;
 
-use neograph_pg::{DeleteOptions, ErrorKind, ExpireOptions, Phase, PruneOptions, Reason, Store};
+use neograph_pg::{
+    DeleteOptions, ErrorKind, ExpireOptions, Phase, PruneOptions, Reason, RunState, Store,
+    ThreadQuery,
+};
 
 use super::{age, child, expire, idle_for_a_day, keep, removed, run, thread_ids};
 use crate::support::database::Database;
@@ -229,4 +232,54 @@ fn a_subgraph_that_is_written_while_expire_runs_keeps_its_family() {
     // The family is found due in the first step, and erased in the second.
     assert_eq!(kept_at, [0]);
     assert_eq!(expire(&store), removed(0, 0));
+}
+
+#[test]
+fn prune_leaves_a_program_s_threads_since_its_record_may_name_any_of_their_checkpoints() {
+    let database = Database::new();
+    let store = database.store();
+    for tenant in ["", "acme"] {
+        finish(
+            &store,
+            &family(tenant, &format!("sha256:{}", "ab".repeat(32))),
+        );
+    }
+    finish(&store, &family("", "plain"));
+    for dry_run in [true, false] {
+        let (sender, fates) = mpsc::channel();
+        let options = PruneOptions { dry_run, ..keep(1) };
+        let prune = store.prune_each(options, move |it| sender.send(it).unwrap());
+        assert_eq!(prune.wait().unwrap(), removed(4, 4));
+        let fates = fates.try_iter().flatten();
+        assert_eq!(
+            fates
+                .filter(|it| it.spared == Some(Reason::Program))
+                .count(),
+            8
+        );
+    }
+    assert_eq!(
+        database.number("SELECT count(*) FROM neograph_checkpoints"),
+        20
+    );
+}
+
+#[test]
+fn a_run_that_has_only_begun_under_a_budget_is_unfinished_and_expires() {
+    let database = Database::new();
+    let store = database.store();
+    let first = neograph_pg::Checkpoint {
+        current_node: "__managed_bank_root__".into(),
+        ..super::step("t", "first", "", Phase::Before)
+    };
+    store.save(first).wait().unwrap();
+    for (state, count) in [(RunState::Unfinished, 1), (RunState::Waiting, 0)] {
+        let query = ThreadQuery {
+            state: Some(state),
+            ..ThreadQuery::default()
+        };
+        assert_eq!(store.threads(query).wait().unwrap().len(), count);
+    }
+    age(&database);
+    assert_eq!(expire(&store), removed(1, 1));
 }

@@ -8,6 +8,7 @@ mod looking;
 mod paused;
 mod prune;
 mod races;
+mod scanning;
 mod verify;
 mod windows;
 

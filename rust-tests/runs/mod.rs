@@ -39,7 +39,7 @@ impl<F: FnMut(&[u8])> Write for Sink<F> {
     }
 }
 
-fn with_prefix(prefix: &str) -> ExportOptions {
+pub fn with_prefix(prefix: &str) -> ExportOptions {
     ExportOptions {
         prefix: Some(prefix.to_owned()),
         ..ExportOptions::default()
@@ -47,7 +47,7 @@ fn with_prefix(prefix: &str) -> ExportOptions {
 }
 
 /// `meanwhile` runs after each write.
-fn export_with(
+pub fn export_with(
     store: &Store,
     options: ExportOptions,
     mut meanwhile: impl FnMut() + Send + 'static,
@@ -63,7 +63,7 @@ fn export_with(
     Ok(chunks.try_iter().collect())
 }
 
-fn export(store: &Store) -> String {
+pub fn export(store: &Store) -> String {
     export_with(store, with_prefix(""), || ()).unwrap()
 }
 

@@ -6,9 +6,9 @@ use std::sync::Arc;
 use neograph_pg::{Checkpoint, ErrorKind, Storage, Store};
 
 use super::{ended, export, export_with, import, subgraph, with_prefix};
-use crate::support::database::{Database, options};
+use crate::support::database::{Database, SILENTLY, options};
 use crate::support::proxy::{Proxy, Way};
-use crate::support::records::{chat, checkpoint, json, latest, pending_write, save_all};
+use crate::support::records::{chat, checkpoint, damage, json, latest, pending_write, save_all};
 
 /// Two families of four records each, so lines 6 and 11 end them.
 fn sample() -> String {
@@ -183,4 +183,59 @@ fn a_family_too_large_to_hold_is_still_whole_or_absent() {
     assert_eq!(import(&store, &text).unwrap().checkpoints, 4);
     let error = export_with(&store, with_prefix(""), hang_up(proxy.clone())).unwrap_err();
     assert_eq!(error.kind(), ErrorKind::Connection);
+}
+
+#[test]
+fn json_that_the_engine_cannot_parse_is_refused_by_import_and_named_by_verify() {
+    let database = Database::new();
+    let store = database.store();
+    save_all(&store, [checkpoint("t", "a", &[("x", 1, "12345")])]);
+    let (exported, hundreds) = (export(&store), "9".repeat(400));
+    for bad in [
+        "1e999",
+        "[-1.5E+400]",
+        &hundreds,
+        r#""\ud800""#,
+        r#"{"\udc00a":1}"#,
+    ] {
+        clear(&database);
+        let quoted = serde_json::to_string(bad).unwrap();
+        let spoiled = exported.replace("12345", &quoted[1..quoted.len() - 1]);
+        let error = import(&store, &spoiled).unwrap_err();
+        assert_eq!(error.kind(), ErrorKind::InvalidInput, "{bad}: {error}");
+        assert!(error.to_string().starts_with("line 2:"), "{error}");
+        assert_eq!(records(&database), 0);
+
+        // An earlier release did store it, with a digest that matches.
+        import(&store, &exported).unwrap();
+        database.execute(&format!(
+            "{SILENTLY} UPDATE neograph_checkpoints SET ngpg_digest = NULL;
+            UPDATE neograph_checkpoint_blobs SET blob_text = '{bad}', ngpg_digest = '\\x{}'",
+            blake3::hash(bad.as_bytes())
+        ));
+        let found = damage(&store);
+        assert!(
+            found[0].problem.contains("the engine can read"),
+            "{found:?}"
+        );
+    }
+    for good in ["1e308", "1e-999", r#""1e999 \\ud800 \ud83d\ude00""#] {
+        assert!(neograph_pg::Json::parse(good).is_ok(), "{good}");
+    }
+}
+
+#[test]
+fn an_export_has_one_record_a_line_for_readers_that_know_more_line_ends() {
+    let database = Database::new();
+    let (store, ends) = (database.store(), ['\u{85}', '\u{2028}', '\u{2029}']);
+    let text = format!("é{}é", String::from_iter(ends));
+    let saved = save_all(
+        &store,
+        [checkpoint(&text, "a", &[("x", 1, &format!("\"{text}\""))])],
+    );
+    let exported = export(&store);
+    assert!(!exported.contains(ends), "{exported}");
+    clear(&database);
+    import(&store, &exported).unwrap();
+    assert_eq!(latest(&store, &text).as_ref(), saved.first());
 }

@@ -179,6 +179,8 @@ fn a_planted_plain_row_throws_unless_plain_rows_are_accepted() {
         let database = Database::new();
         let store = open(&database, &[1]);
         fill(&store, "t", 2);
+        // A store without the key adds to the thread only once the encrypted checkpoints are gone.
+        database.execute("DELETE FROM neograph_checkpoints");
         let planted = fill(&database.store_in(storage), "t", 3).remove(0);
         let message = fails(store.load_latest("t").wait(), ErrorKind::Key);
         assert!(message.contains("not encrypted"), "{message}");
@@ -292,4 +294,34 @@ fn upkeep_works_without_a_key() {
     assert!(list(&store, "t") == saved[..3]);
     keyless.delete_thread("t").wait().unwrap();
     assert_eq!(store.blob_count().wait().unwrap(), 0);
+}
+
+#[test]
+fn a_store_that_lacks_a_thread_s_key_cannot_add_to_it() {
+    let database = Database::new();
+    let owner = open(&database, &[1]);
+    let saved = fill(&owner, "t", 3);
+    let afresh = || Checkpoint {
+        id: "afresh".into(),
+        parent_id: String::new(),
+        ..saved[0].clone()
+    };
+    for seeds in [&[2][..], &[]] {
+        let store = open(&database, seeds);
+        let put = store.put_writes("t", "", pending_write("task", "1"));
+        for error in [store.save(afresh()), put].map(|call| call.wait().unwrap_err()) {
+            assert_eq!(error.kind(), ErrorKind::Key, "{error}");
+            assert!(error.to_string().contains(&key(1).id()), "{error}");
+        }
+    }
+    assert_eq!(list(&owner, "t"), saved);
+
+    // During a rotation it has both keys. The thread is then under the one that the owner lacks.
+    open(&database, &[2, 1]).save(afresh()).wait().unwrap();
+    let next = Checkpoint {
+        id: "next".into(),
+        parent_id: saved[0].id.clone(),
+        ..saved[0].clone()
+    };
+    assert_eq!(owner.save(next).wait().unwrap_err().kind(), ErrorKind::Key);
 }

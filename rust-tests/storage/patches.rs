@@ -105,7 +105,7 @@ fn a_frame_opens_only_unchanged_and_in_its_place() {
         text(&mut Rng::with_seed(4), 500),
     );
     let owner = |digest, base_digest| Owner {
-        filed: 1,
+        number: 1,
         digest,
         base_digest,
     };

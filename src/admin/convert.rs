@@ -11,7 +11,7 @@ use crate::db::batch::{self, Change};
 use crate::db::checkpoints::in_checkpoint;
 use crate::db::save::Save;
 use crate::db::{Scope, Session, Shared, Transaction, budgets, locks, pending};
-use crate::format::filing::COMPACT_MARK;
+use crate::format::numbers::COMPACT_MARK;
 use crate::format::pending::Row;
 use crate::format::seal::{self, Keys};
 use crate::pool::Effect;

@@ -10,7 +10,7 @@ use crate::db::{Session, history, load, tables};
 use crate::format::digest::{Digest, digest};
 use crate::format::limits::check_name;
 use crate::format::shape::Layout;
-use crate::format::{envelope, filing};
+use crate::format::{envelope, numbers};
 use crate::pool::Effect;
 use crate::{Call, Checkpoint, Error, ErrorKind, Json, Phase, Result, Storage, Store};
 
@@ -129,7 +129,7 @@ fn maps(row: &Row) -> Option<(Marks<i64>, Option<Marks<i64>>)> {
     let map = |text| {
         let map: Marks<i64> = serde_json::from_str(text).ok()?;
         map.values()
-            .all(|&filed| filing::is_mirrored(filed))
+            .all(|&number| numbers::is_mirrored(number))
             .then_some(map)
     };
     let parent = match row.get::<_, Option<&str>>("parent_filed") {
@@ -194,7 +194,7 @@ fn entry(
     filter: Option<&Json>,
 ) -> Result<Option<HistoryEntry>> {
     let (id, parent_id): (String, String) = (row.get("checkpoint_id"), row.get("parent_id"));
-    let (interrupt_phase, storage) = filing::parse_phase(row.get("interrupt_phase"))?;
+    let (interrupt_phase, storage) = numbers::parse_phase(row.get("interrupt_phase"))?;
     let metadata = match (storage, loaded.get(&id), filter) {
         (Some(Storage::Encrypted), Some(Ok(own)), _) => own.metadata.clone(),
         (Some(Storage::Encrypted), _, None) => Json::default(),

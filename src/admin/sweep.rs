@@ -9,7 +9,7 @@ use std::collections::HashMap;
 use super::scan::{BATCH_ROWS, Threads};
 use crate::db::retention::{self, ValueLink};
 use crate::db::{Scope, Session, Transaction, rebase};
-use crate::format::filing;
+use crate::format::numbers;
 use crate::{Error, Result};
 
 /// A transaction ends once it has made values of this size whole.
@@ -165,7 +165,7 @@ impl<'a> Survey<'a> {
         let mut patches: HashMap<_, Vec<_>> = HashMap::new();
         for link in links
             .iter()
-            .filter(|link| !filing::is_mirrored(link.number))
+            .filter(|link| !numbers::is_mirrored(link.number))
         {
             patches.entry(link.base).or_default().push(link.number);
         }

@@ -10,7 +10,8 @@ use super::receipts;
 use super::save::Save;
 use super::unanswered::{Attempt, Families, Turn};
 use super::{Session, Shared, claims};
-use crate::{Durability, Error, Result, lineage};
+use crate::format::plan::NewRow;
+use crate::{Durability, Error, ErrorKind, Result, lineage};
 
 pub(crate) enum Change {
     Save(Box<Save>),
@@ -50,10 +51,10 @@ impl Change {
     fn function(&self) -> Function {
         match self {
             Self::Save(_) => Function {
-                name: "neograph_pg_save_v2",
-                for_many: Some("neograph_pg_save_many_v2"),
+                name: "neograph_pg_save_v3",
+                for_many: Some("neograph_pg_save_many_v3"),
             },
-            Self::Put(_) => "neograph_pg_put_v2".into(),
+            Self::Put(_) => "neograph_pg_put_v3".into(),
             Self::Clear(_) => "neograph_pg_clear_v2".into(),
             Self::Delete(_) => "neograph_pg_delete_v3".into(),
         }
@@ -94,11 +95,20 @@ impl Write {
         }
     }
 
-    /// How much of that the server has already.
-    pub(crate) fn bytes_unsent(&self) -> usize {
+    /// How much of that is sent, since the server does not have it already.
+    pub(crate) fn bytes_sent(&self) -> usize {
+        self.bytes_by(NewRow::bytes_sent)
+    }
+
+    /// About how much the server has to write.
+    pub(crate) fn bytes_written(&self) -> usize {
+        self.bytes_by(NewRow::bytes_written)
+    }
+
+    fn bytes_by(&self, size: fn(&NewRow, usize) -> usize) -> usize {
         match &self.change {
-            Change::Save(save) => save.bytes_unsent(),
-            _ => 0,
+            Change::Save(save) => save.bytes_by(size),
+            _ => self.bytes(),
         }
     }
 
@@ -114,8 +124,8 @@ impl Write {
             .with("nth", nth)
             .with("durable", common.durable);
         match &self.change {
-            Change::Save(save) => save.arguments(&mut call),
-            Change::Put(put) => put.arguments(&mut call),
+            Change::Save(save) => save.arguments(&mut call, &common.shared.key_ids),
+            Change::Put(put) => put.arguments(&mut call, &common.shared.key_ids),
             Change::Clear(step) => drop(call.with("parent", &step.parent_id)),
             Change::Delete(delete) => delete.arguments(&mut call),
         }
@@ -128,23 +138,37 @@ impl Write {
         let (word, detail) = answer.split_once(' ').unwrap_or((answer, ""));
         match (word, &mut self.change) {
             ("claimed" | "lost", _) => return Applied::Refused(claims::conflict(word, &self.root)),
+            ("key", change) => return Applied::Refused(lacks_key(change.thread_id(), detail)),
             ("stale", Change::Save(save)) => save.start_over(),
             ("subgraphs", Change::Delete(delete)) => delete.include(detail),
-            (_, change) => {
-                match change {
-                    Change::Save(save) => save.remember(answer, shared),
-                    Change::Delete(delete) => delete.forget(shared),
-                    Change::Put(_) | Change::Clear(_) => {}
+            (_, Change::Save(save)) => {
+                save.remember(answer, shared);
+                if save.ends_step {
+                    shared.steps.end_save(save.thread_id());
                 }
-                return Applied::Done;
             }
+            (_, Change::Delete(delete)) => delete.forget(shared),
+            (_, Change::Put(_) | Change::Clear(_)) => {}
         }
-        Applied::Resend
+        match word {
+            "stale" | "subgraphs" => Applied::Resend,
+            _ => Applied::Done,
+        }
     }
+}
+
+/// A store that cannot read a thread must not add to it. Its checkpoint would become the latest,
+/// and the history that only other workers can read would then be pruned away.
+fn lacks_key(thread_id: &str, key_id: &str) -> Error {
+    let message = format!(
+        "thread {thread_id:?} is encrypted with the key whose id is {key_id}, which was not given"
+    );
+    Error::new(ErrorKind::Key, message)
 }
 
 /// What the writes of one statement have in common.
 struct Common {
+    shared: Arc<Shared>,
     /// Missing inside a transaction, which has a turn of its own.
     turn: Option<Turn>,
     durable: bool,
@@ -200,14 +224,11 @@ fn send(
     let alone = !session.in_transaction();
     let may_lag = alone && session.shared.durability == Durability::Checkpoints;
     let common = Common {
+        shared: Arc::clone(&session.shared),
         turn: (alone.then(|| receipts::next_turn(session, first.thread_id()))).transpose()?,
         durable: !(may_lag && sent().all(is_pending)),
     };
-    session.note_bytes(
-        sent()
-            .map(|write| write.bytes() - write.bytes_unsent())
-            .sum(),
-    );
+    session.note_bytes(sent().map(Write::bytes_sent).sum());
     let calls = Vec::from_iter(sent().zip(1..).map(|(write, nth)| write.call(&common, nth)));
     let answers = match &calls[..] {
         [call] => calls::one(session, call).map(|row| vec![row.get(0)]),

@@ -1,16 +1,14 @@
 //! Checkpoints from their heads and value rows.
 
-use std::collections::{BTreeMap, BTreeSet, VecDeque};
+use std::collections::{BTreeMap, BTreeSet, HashMap, VecDeque};
 
 use super::head_row::HeadRow;
 pub(crate) use super::head_row::{in_checkpoint, parse_column};
 use super::values::Values;
-use crate::format::compress::Window;
-use crate::format::filing;
+use crate::format::baseline::{Baseline, StoredValue};
 use crate::format::head::Outline;
-use crate::format::hint::{Hint, Hints};
+use crate::format::numbers::is_mirrored;
 use crate::format::seal::Keys;
-use crate::format::shape::Slot;
 use crate::json::tokens;
 use crate::{Checkpoint, Error, Json, Result, Storage};
 
@@ -21,13 +19,6 @@ pub struct Checkpoints {
     pub(super) heads: VecDeque<HeadRow>,
     pub(super) values: Values,
     pub(crate) keys: Keys,
-}
-
-/// A checkpoint, and what a save that follows it can build on.
-pub(super) struct Loaded {
-    pub(super) checkpoint: Checkpoint,
-    pub(super) hints: Option<Hints>,
-    pub(super) window: Window,
 }
 
 fn in_channel(error: Error, channel: &str) -> Error {
@@ -63,7 +54,7 @@ impl Checkpoints {
     /// Whether every row that they need has come.
     pub(super) fn is_complete(&self) -> bool {
         let mut named = self.heads.iter().flat_map(HeadRow::named);
-        named.all(|(channel, filed)| self.values.has(channel, filed))
+        named.all(|(channel, number)| self.values.has(channel, number))
             && self.values.has_every_base()
     }
 
@@ -74,25 +65,26 @@ impl Checkpoints {
     ) -> Option<Result<T>> {
         let stored = self.heads.pop_front()?;
         self.values.trim();
-        let finished = stored.parsed.and_then(|(head, filed)| {
-            let digests = filed.iter().map(|(channel, &number)| {
+        let finished = stored.parsed.and_then(|(head, numbers)| {
+            let digests = numbers.iter().map(|(channel, &number)| {
                 let digest = self.values.stored_digest(channel, number);
                 digest.map_err(|error| in_channel(error, channel))
             });
-            let outline = head.open(&filed, &digests.collect::<Result<Vec<_>>>()?, &self.keys)?;
-            finish(&self.values, outline, &filed, stored.token)
+            let outline = head.open(&numbers, &digests.collect::<Result<Vec<_>>>()?, &self.keys)?;
+            finish(&self.values, outline, &numbers, stored.token)
         });
         Some(finished.map_err(|error| in_checkpoint(error, &stored.thread_id, &stored.id)))
     }
 
-    pub(super) fn next_with_hints(&mut self) -> Option<Result<Loaded>> {
+    /// The next checkpoint and, if a save can build on it, its baseline without the state.
+    pub(super) fn next_with_baseline(&mut self) -> Option<Result<(Checkpoint, Option<Baseline>)>> {
         self.advance(assemble)
     }
 
     /// Whether the next checkpoint would load, in time that does not grow with what it shares with
     /// the others.
     pub(crate) fn check_next(&mut self) -> Option<Result<()>> {
-        self.advance(|values, mut outline, filed, _| {
+        self.advance(|values, mut outline, numbers, _| {
             let Checkpoint {
                 metadata,
                 channel_versions,
@@ -102,7 +94,7 @@ impl Checkpoints {
             texts
                 .iter()
                 .try_for_each(|it| tokens::check(it.as_bytes()))?;
-            filed.iter().try_for_each(|(channel, &number)| {
+            numbers.iter().try_for_each(|(channel, &number)| {
                 let checked = values.check(channel, number, outline.sealer.as_mut());
                 checked.map_err(|error| in_channel(error, channel))
             })
@@ -114,66 +106,48 @@ impl Checkpoints {
 fn assemble(
     values: &Values,
     mut outline: Outline,
-    filed: &BTreeMap<String, i64>,
+    numbers: &BTreeMap<String, i64>,
     token: Option<i64>,
-) -> Result<Loaded> {
+) -> Result<(Checkpoint, Option<Baseline>)> {
     let shape = outline.shape.as_bytes();
-    let mut state = Vec::with_capacity(shape.len() + values.least_bytes(filed));
-    let (mut hints, mut copied) = (Vec::with_capacity(filed.len()), 0);
-    let mut window = Window::default();
-    for Slot {
-        channel,
-        version,
-        span,
-    } in outline.slots
-    {
-        state.extend_from_slice(&shape[copied..span.start]);
-        copied = span.end;
-        let (start, filed) = (state.len(), filed[&channel]);
-        let value = values.write(&channel, filed, outline.sealer.as_mut(), &mut state);
-        let value = value.map_err(|error| in_channel(error, &channel))?;
-        window = value.window.unwrap_or_default();
-        if let Some(digest) = value.digest {
-            let (span, chain) = (start..state.len(), value.chain);
-            hints.push((
-                channel,
-                Hint {
-                    digest,
-                    span,
-                    version,
-                    filed,
-                    chain,
-                },
-            ));
-        }
+    let mut state = Vec::with_capacity(shape.len() + values.least_bytes(numbers));
+    let (mut stored, mut copied) = (HashMap::with_capacity(numbers.len()), 0);
+    let mut window = None;
+    for slot in outline.slots {
+        state.extend_from_slice(&shape[copied..slot.span.start]);
+        copied = slot.span.end;
+        let (number, sealer) = (numbers[&slot.channel], outline.sealer.as_mut());
+        let value;
+        (value, window) = (values.assemble(&slot.channel, number, sealer, &mut state))
+            .map_err(|error| in_channel(error, &slot.channel))?;
+        let version = slot.version;
+        stored.extend(value.map(|value| (slot.channel, StoredValue { version, ..value })));
     }
     state.extend_from_slice(&shape[copied..]);
     let state = String::from_utf8(state).map_err(|_| Error::corrupt("its state is not UTF-8"))?;
     outline.checkpoint.channel_values = Json::trusted(state);
     // Format 1's compact rows have no mirrors for a save to share.
     let usable = outline.storage != Storage::Compatible
-        || filed.values().all(|&number| filing::is_mirrored(number));
-    let hints = token.filter(|_| usable).map(|token| Hints {
+        || numbers.values().all(|&number| is_mirrored(number));
+    let baseline = token.filter(|_| usable).map(|token| Baseline {
         checkpoint_id: outline.checkpoint.id.clone(),
         token,
-        place: 0,
+        save_seq: 0,
         storage: outline.storage,
         key: outline.sealer.map(|sealer| sealer.id),
         checked: true,
-        values: hints.into_iter().collect(),
+        values: stored.into(),
+        state: None,
+        window: window.unwrap_or_default().trimmed().into(),
     });
-    Ok(Loaded {
-        checkpoint: outline.checkpoint,
-        hints,
-        window,
-    })
+    Ok((outline.checkpoint, baseline))
 }
 
 impl Iterator for Checkpoints {
     type Item = Result<Checkpoint>;
 
     fn next(&mut self) -> Option<Self::Item> {
-        Some(self.next_with_hints()?.map(|loaded| loaded.checkpoint))
+        Some(self.next_with_baseline()?.map(|(checkpoint, _)| checkpoint))
     }
 
     fn size_hint(&self) -> (usize, Option<usize>) {

@@ -8,7 +8,7 @@ use postgres::types::Type;
 use super::Session;
 use super::calls::{self, Arguments};
 use super::unanswered::Families;
-use crate::format::filing::random;
+use crate::format::numbers::random;
 use crate::{Error, ErrorKind, Result};
 
 /// One try at a claim, and the claim if it won.

@@ -47,7 +47,7 @@ impl Delete {
 
     pub(super) fn forget(&self, shared: &Shared) {
         for thread_id in self.descendants().chain([self.thread_id.as_str()]) {
-            shared.hints.forget(thread_id);
+            shared.baselines.forget(thread_id);
         }
     }
 }
@@ -119,6 +119,6 @@ pub(crate) fn erase(session: &mut Session, thread_ids: &[String]) -> Result<()> 
         (&ours as _, Type::INT8_ARRAY),
     ];
     session.query("SELECT neograph_pg_erase_v3($1, $2, $3)", &params)?;
-    (thread_ids.iter()).for_each(|id| session.shared.hints.forget(id));
+    (thread_ids.iter()).for_each(|id| session.shared.baselines.forget(id));
     Ok(())
 }

@@ -27,10 +27,10 @@ impl HeadRow {
         let columns: [_; 17] = columns.try_into().expect("a head has 17 fields");
         let [thread_id, id, fields @ .., token] = columns;
         let (thread_id, id) = (thread_id.unwrap_or_default(), id.unwrap_or_default());
-        let parsed = parse(fields).map(|(mut head, filed)| {
+        let parsed = parse(fields).map(|(mut head, numbers)| {
             (head.routing.thread_id, head.routing.id) = (thread_id.clone(), id.clone());
             (head.digest, head.sealed) = (digest, sealed);
-            (head, filed)
+            (head, numbers)
         });
         Self {
             thread_id,
@@ -42,8 +42,8 @@ impl HeadRow {
 
     /// The channel and number of each row that it names.
     pub(super) fn named(&self) -> impl Iterator<Item = (&str, i64)> {
-        let filed = self.parsed.iter().flat_map(|(_, filed)| filed);
-        filed.map(|(channel, &number)| (channel.as_str(), number))
+        let numbers = self.parsed.iter().flat_map(|(_, numbers)| numbers);
+        numbers.map(|(channel, &number)| (channel.as_str(), number))
     }
 }
 

@@ -7,7 +7,7 @@ use std::collections::{BTreeSet, HashMap};
 
 use postgres::types::Type;
 
-use super::checkpoints::{Checkpoints, Loaded};
+use super::checkpoints::Checkpoints;
 use super::head_row::HeadRow;
 use super::values::Values;
 use super::{Param, Session, tables};
@@ -79,27 +79,24 @@ fn on_its_worker(session: &mut Session, id: &str) -> Result<Checkpoints> {
 pub(crate) fn one(session: &mut Session, pick: Pick) -> Result<Option<Checkpoint>> {
     let mut loaded = load(session, pick)?;
     let thread_id = loaded.heads.front().map(|head| head.thread_id.clone());
-    let (Some(thread_id), Some(result)) = (thread_id, loaded.next_with_hints()) else {
+    let (Some(thread_id), Some(result)) = (thread_id, loaded.next_with_baseline()) else {
         return Ok(None);
     };
     drop(loaded);
-    let cache = &session.shared.hints;
-    match result {
-        Ok(Loaded {
-            checkpoint,
-            hints: Some(hints),
-            window,
-        }) => {
-            let state = checkpoint.channel_values.as_str();
-            cache.put(&thread_id, hints, state.into(), &window);
-            Ok(Some(checkpoint))
+    let baselines = &session.shared.baselines;
+    let (checkpoint, baseline) = result.inspect_err(|error| {
+        if error.kind() == ErrorKind::Corrupt {
+            baselines.forget(&thread_id);
         }
-        Err(error) if error.kind() == ErrorKind::Corrupt => {
-            cache.forget(&thread_id);
-            Err(error)
-        }
-        other => other.map(|loaded| Some(loaded.checkpoint)),
+    })?;
+    if let Some(baseline) = baseline {
+        baselines.put(
+            &thread_id,
+            baseline,
+            checkpoint.channel_values.as_str().into(),
+        );
     }
+    Ok(Some(checkpoint))
 }
 
 fn is_bad_data(error: &Error) -> bool {

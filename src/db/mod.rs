@@ -32,6 +32,7 @@ mod shared;
 mod soundness;
 pub(crate) mod sql;
 pub(crate) mod stale_mirrors;
+mod steps;
 pub(crate) mod summary;
 pub(crate) mod tables;
 pub(crate) mod threads;

@@ -133,6 +133,8 @@ pub(crate) fn backdate_last(session: &mut Session, step: &Step, time: Option<i64
 pub(crate) struct Put {
     row: pending::Row,
     bytes: usize,
+    /// The store has not seen the thread, so the server is to check that it has the thread's key.
+    checks_key: bool,
 }
 
 impl Put {
@@ -143,7 +145,11 @@ impl Put {
         shared: &Shared,
     ) -> Result<Self> {
         let (bytes, key) = (pending::bytes(&write), shared.key_for(shared.storage));
-        pending::Row::new(thread_id, parent_id, write, key).map(|row| Self { row, bytes })
+        Ok(Self {
+            row: pending::Row::new(thread_id, parent_id, write, key)?,
+            bytes,
+            checks_key: shared.baselines.get(thread_id).is_none(),
+        })
     }
 
     pub(super) fn thread_id(&self) -> &str {
@@ -154,7 +160,7 @@ impl Put {
         self.bytes
     }
 
-    pub(super) fn arguments<'a>(&'a self, call: &mut Arguments<'a>) {
+    pub(super) fn arguments<'a>(&'a self, call: &mut Arguments<'a>, key_ids: &'a str) {
         let write = &self.row.write;
         call.with("parent", &self.row.parent_id)
             .with("task", &write.task_id)
@@ -166,6 +172,7 @@ impl Put {
             .with("step", write.step)
             .with("saved_ms", write.timestamp)
             .with("digest", self.row.digest.as_deref())
-            .with("sealed", self.row.sealed.as_deref());
+            .with("sealed", self.row.sealed.as_deref())
+            .with("keys", self.checks_key.then_some(key_ids));
     }
 }

@@ -51,24 +51,25 @@ struct Rebase<'a> {
 }
 
 impl Rebase<'_> {
-    fn make_whole(&self, session: &mut Session, filed: i64) -> Result<Option<usize>> {
+    fn make_whole(&self, session: &mut Session, number: i64) -> Result<Option<usize>> {
         let mut text = Vec::new();
-        let read = self.values.named(self.channel, filed).and_then(|row| {
+        let read = self.values.named(self.channel, number).and_then(|row| {
             let sealed = row.frame().filter(|frame| frame::is_sealed(frame));
             let sealer = sealed.map(|_| session.shared.keys.sealer(self.thread_id, sealed));
             let mut sealer = sealer.transpose()?.flatten();
-            let value = (self.values).write(self.channel, filed, sealer.as_mut(), &mut text)?;
+            let (_, window) =
+                (self.values).assemble(self.channel, number, sealer.as_mut(), &mut text)?;
             let utf8 = str::from_utf8(&text).map_err(|_| Error::corrupt("it is not UTF-8"))?;
-            Ok((row, sealer, value.window, utf8))
+            Ok((row, sealer, window, utf8))
         });
         match read {
             Ok((row, mut sealer, Some(window), text)) => {
                 let packed = compress::pack(text.as_bytes());
                 let frame = row.owner(None).wrap(packed, sealer.as_ref())?;
-                self.replace(session, filed, None, Some(&frame))?;
+                self.replace(session, number, None, Some(&frame))?;
                 self.repack(session, row, window, sealer.as_mut())?;
             }
-            Ok((.., None, text)) => self.replace(session, filed, Some(text), None)?,
+            Ok((.., None, text)) => self.replace(session, number, Some(text), None)?,
             Err(error) if error.kind() == ErrorKind::Internal => return Err(error),
             Err(_) => return Ok(None),
         }
@@ -78,7 +79,7 @@ impl Rebase<'_> {
     fn replace(
         &self,
         session: &mut Session,
-        filed: i64,
+        number: i64,
         text: Option<&str>,
         frame: Option<&[u8]>,
     ) -> Result<()> {
@@ -88,7 +89,7 @@ impl Rebase<'_> {
         let params: [Param; 5] = [
             (&self.thread_id, Type::TEXT),
             (&self.channel, Type::TEXT),
-            (&filed, Type::INT8),
+            (&number, Type::INT8),
             (&text, Type::TEXT),
             (&frame, Type::BYTEA),
         ];
@@ -106,8 +107,8 @@ impl Rebase<'_> {
         let (mut numbers, mut frames) = (Vec::new(), Vec::new());
         let (mut bases, mut outdated) = (vec![(whole, window, 0)], Vec::new());
         while let Some((base, window, distance)) = bases.pop() {
-            outdated.push(base.filed.to_string());
-            for &row in self.patches.get(&base.filed).into_iter().flatten() {
+            outdated.push(base.number.to_string());
+            for &row in self.patches.get(&base.number).into_iter().flatten() {
                 let mut window = window.trimmed();
                 let patch =
                     (self.values).content(row, Some(base), sealer.as_deref_mut(), &mut window);
@@ -116,7 +117,7 @@ impl Rebase<'_> {
                     Err(error) if error.kind() == ErrorKind::Internal => return Err(error),
                     _ => continue,
                 };
-                numbers.push(row.filed);
+                numbers.push(row.number);
                 frames
                     .push((row.owner(Some(base))).wrap(compress::pack(patch), sealer.as_deref())?);
                 if distance + patch.len() < WINDOW_BYTES {

@@ -12,7 +12,7 @@ use postgres::types::Type;
 
 use super::Session;
 use super::unanswered::{Attempt, Families, Turn};
-use crate::format::filing::random;
+use crate::format::numbers::random;
 use crate::sync::Mutex;
 use crate::{Error, ErrorKind, Result};
 

@@ -1,20 +1,18 @@
 //! A checkpoint on its way to the server.
 
 use std::mem::take;
+use std::sync::Arc;
 
 use super::calls::{Arguments, Value};
-use super::checkpoints::Loaded;
 use super::load::{self, Pick};
 use super::{Session, Shared};
-use crate::format::compress::Window;
+use crate::format::baseline::Baseline;
 use crate::format::draft::Draft;
-use crate::format::filing::random;
-use crate::format::hint::{Hints, Texts};
-use crate::format::plan::{self, Ground, Planned};
-use crate::hints::Remembered;
+use crate::format::numbers::random;
+use crate::format::plan::{NewRow, Plan};
 use crate::{Checkpoint, ErrorKind, Result, Storage};
 
-/// A compact state of this size is worth a read, to find a base that the store does not remember.
+/// A compact state of this size is worth a load, to find a baseline that the store has not kept.
 const SHORTEST_FETCHED: usize = 4 << 10;
 
 pub(crate) struct Save {
@@ -23,102 +21,93 @@ pub(crate) struct Save {
     pub(crate) obliged: bool,
     /// It replaces a checkpoint without changing its place in the history.
     pub(crate) keeps_place: bool,
+    /// It also erases the pending writes that follow its parent: see `steps.rs`.
+    pub(crate) ends_step: bool,
     /// What the values become, once that is decided.
-    plan: Option<Vec<Planned>>,
-    /// The checkpoint that the plan builds on, and its token.
-    anchor: Option<(String, i64)>,
-    /// The place of the thread's last save that the store knows of.
-    since: i64,
-    /// How often the server has found its plan outdated.
+    plan: Option<Plan>,
+    /// What the plan was made against.
+    baseline: Option<Arc<Baseline>>,
+    /// How often the server has found a plan outdated.
     refusals: u32,
+    /// The checkpoint's [token](Baseline::token).
     token: i64,
 }
 
 impl Save {
-    /// Plans the save at once, on the caller's thread, unless its base has to be fetched.
+    /// Plans the save at once, on the caller's thread, unless its baseline has to be loaded.
     pub(crate) fn new(checkpoint: Checkpoint, storage: Storage, shared: &Shared) -> Result<Self> {
         let mut save = Self {
             draft: Draft::new(checkpoint, storage, shared.key_for(storage))?,
             obliged: false,
             keeps_place: false,
+            ends_step: false,
             plan: None,
-            anchor: None,
-            since: 0,
+            baseline: None,
             refusals: 0,
             token: (random() >> 2).cast_signed(),
         };
-        let base = save.remembered(shared);
-        if !save.wants_better_than(base.as_ref()) {
-            save.plan_on(base)?;
+        save.baseline = save.remembered(shared);
+        if !save.needs_better_baseline() {
+            save.make_plan()?;
         }
         Ok(save)
-    }
-
-    /// One that the server refuses, since no checkpoint has a negative token.
-    pub(super) fn stale(shared: &Shared) -> Result<Self> {
-        let anchor = Some((String::new(), -1));
-        let save = Self::new(Checkpoint::default(), Storage::Compatible, shared);
-        save.map(|save| Self { anchor, ..save })
     }
 
     pub(super) fn thread_id(&self) -> &str {
         &self.draft.head.routing.thread_id
     }
 
+    /// The size of its JSON.
     pub(crate) fn bytes(&self) -> usize {
         self.draft.bytes
     }
 
-    pub(super) fn bytes_unsent(&self) -> usize {
-        let unsent = self.values().iter().map(|value| {
-            let len = value.hint.span.len();
-            len.saturating_sub(value.row.as_ref().map_or(0, |row| row.bytes(len)))
-        });
-        unsent.sum()
-    }
-
-    fn values(&self) -> &[Planned] {
-        self.plan.as_deref().unwrap_or_default()
+    /// [`bytes`](Self::bytes), with each value counted as `size` says of its new row and its
+    /// length. A value that the server has counts for nothing.
+    pub(super) fn bytes_by(&self, size: fn(&NewRow, usize) -> usize) -> usize {
+        let values = self.plan.iter().flat_map(|plan| &plan.values);
+        values.fold(self.bytes(), |bytes, (value, row)| {
+            bytes - value.span.len() + row.as_ref().map_or(0, |row| size(row, value.span.len()))
+        })
     }
 
     fn key_id(&self) -> Option<[u8; 4]> {
         self.draft.sealer.as_ref().map(|sealer| sealer.id)
     }
 
-    /// Whether the rows that `hints` describe can be built on.
+    /// Whether the rows of a baseline can be built on.
     ///
     /// A save that goes back to an earlier checkpoint may be a replay after damage, so it builds
     /// only on rows that a load has checked.
-    fn suits(&self, hints: &Hints) -> bool {
+    fn suits(&self, baseline: &Baseline) -> bool {
         let Checkpoint { id, parent_id, .. } = &self.draft.head.routing;
-        let follows = parent_id.is_empty() || [parent_id, id].contains(&&hints.checkpoint_id);
-        (hints.storage, hints.key) == (self.draft.storage, self.key_id())
-            && (hints.checked || follows)
+        let follows = parent_id.is_empty() || [parent_id, id].contains(&&baseline.checkpoint_id);
+        (baseline.storage, baseline.key) == (self.draft.storage, self.key_id())
+            && (baseline.checked || follows)
     }
 
-    fn remembered(&self, shared: &Shared) -> Option<Remembered> {
-        (shared.hints.get(self.thread_id())).filter(|(hints, _)| self.suits(hints))
+    fn remembered(&self, shared: &Shared) -> Option<Arc<Baseline>> {
+        (shared.baselines.get(self.thread_id())).filter(|it| self.refusals == 0 && self.suits(it))
     }
 
-    /// Compact storage stays small however little the store remembers.
-    fn wants_better_than(&self, base: Option<&Remembered>) -> bool {
+    /// Compact storage stays small however little the store remembers, so it loads what it lacks.
+    fn needs_better_baseline(&self) -> bool {
         self.draft.storage != Storage::Compatible
             && self.draft.state.len() >= SHORTEST_FETCHED
-            && base.is_none_or(|(_, texts)| texts.is_none())
+            && self.baseline.as_ref().is_none_or(|it| it.state.is_none())
     }
 
-    fn plan_on(&mut self, base: Option<Remembered>) -> Result<()> {
-        let ground = match &base {
-            Some((hints, texts)) => Ground::Hints(hints, texts.as_deref()),
-            None if self.refusals > 0 => Ground::Refused,
-            None => Ground::Nothing,
-        };
-        let values = plan::plan(&mut self.draft, ground)?;
-        self.since = base.as_ref().map_or(0, |(hints, _)| hints.place);
-        let stands_alone = |value: &Planned| value.row.as_ref().is_some_and(|it| it.base.is_none());
-        let base = base.filter(|_| !values.iter().all(stands_alone));
-        self.anchor = base.map(|(hints, _)| (hints.checkpoint_id.clone(), hints.token));
-        self.plan = Some(values);
+    fn make_plan(&mut self) -> Result<()> {
+        let plan = Plan::new(&mut self.draft, self.baseline.as_deref(), self.refusals > 0)?;
+        self.plan = Some(plan);
+        // A save that waits in the queue must not keep a second state in memory.
+        self.baseline = self.baseline.take().map(|baseline| match baseline.state {
+            Some(_) => Arc::new(Baseline {
+                state: None,
+                ..Baseline::clone(&baseline)
+            }),
+            None => baseline,
+        });
         Ok(())
     }
 
@@ -127,32 +116,26 @@ impl Save {
         if self.plan.is_some() {
             return Ok(());
         }
-        let mut base = self
-            .remembered(&session.shared)
-            .filter(|_| self.refusals == 0);
-        if self.refusals < 2 && self.wants_better_than(base.as_ref()) {
-            base = self.fetch_base(session)?;
+        self.baseline = self.remembered(&session.shared);
+        // After two refusals the plan rests on nothing, so that nothing can outdate it again.
+        if self.refusals < 2 && self.needs_better_baseline() {
+            self.baseline = self.load_baseline(session)?.map(Arc::new);
         }
-        self.plan_on(base)
+        self.make_plan()
     }
 
-    /// The parent, or for a new run the thread's latest checkpoint.
-    fn fetch_base(&self, session: &mut Session) -> Result<Option<Remembered>> {
+    /// The parent, or for a new run the thread's latest checkpoint, unless that does not load.
+    fn load_baseline(&self, session: &mut Session) -> Result<Option<Baseline>> {
         let pick = match self.draft.head.routing.parent_id.as_str() {
             "" if self.keeps_place => return Ok(None),
             "" => Pick::Last(self.thread_id(), 1),
             parent_id => Pick::InThread(self.thread_id(), parent_id),
         };
-        let loaded = load::load(session, pick).and_then(|mut it| it.next_with_hints().transpose());
-        match loaded {
-            Ok(Some(Loaded {
-                checkpoint,
-                hints: Some(hints),
-                window,
-            })) if self.suits(&hints) => {
-                let state = checkpoint.channel_values.into_string();
-                Ok(Some((hints.into(), Some(Texts { state, window }.into()))))
-            }
+        match load::load(session, pick).and_then(|mut it| it.next_with_baseline().transpose()) {
+            Ok(Some((checkpoint, Some(baseline)))) if self.suits(&baseline) => Ok(Some(Baseline {
+                state: Some(checkpoint.channel_values.into_string().into()),
+                ..baseline
+            })),
             Err(error) if !matches!(error.kind(), ErrorKind::Corrupt | ErrorKind::Key) => {
                 Err(error)
             }
@@ -165,51 +148,46 @@ impl Save {
         (self.plan, self.refusals) = (None, self.refusals + 1);
     }
 
-    /// Keeps what was saved for the thread's next save. The `answer` is its place, and then the
-    /// positions, from 1, of the new rows that took their spare numbers.
+    /// Keeps what was saved as the baseline of the thread's next save. The server's `answer` is the
+    /// checkpoint's `save_seq`, and then the positions, from 1, of the new rows that had to take
+    /// their spare numbers.
     pub(super) fn remember(&mut self, answer: &str, shared: &Shared) {
+        let plan = self.plan.as_ref().expect("it was sent");
         let mut numbers = answer.split(' ').flat_map(str::parse::<i64>);
-        let (place, mut refiled) = (numbers.next().unwrap_or(0), numbers.peekable());
+        let (save_seq, mut took_spare) = (numbers.next().unwrap_or(0), numbers.peekable());
         let mut position = 0;
-        let values = self
-            .draft
-            .slots
-            .iter()
-            .zip(self.values())
-            .map(|(slot, value)| {
-                let mut hint = value.hint.clone();
-                position += i64::from(value.row.is_some());
-                if let Some(row) = &value.row
-                    && refiled.next_if_eq(&position).is_some()
-                {
-                    hint.filed = row.spare;
-                    hint.chain
-                        .iter_mut()
-                        .for_each(|chain| chain.floor = row.spare);
-                }
-                (slot.channel.clone(), hint)
-            });
-        let hints = Hints {
+        let values = (self.draft.slots.iter().zip(&plan.values)).map(|(slot, (value, row))| {
+            let mut value = value.clone();
+            position += i64::from(row.is_some());
+            if let Some(row) = row
+                && took_spare.next_if_eq(&position).is_some()
+            {
+                value.number = row.spare;
+                value.chain.iter_mut().for_each(|it| it.floor = row.spare);
+            }
+            (slot.channel.clone(), value)
+        });
+        let baseline = Baseline {
             checkpoint_id: self.draft.head.routing.id.clone(),
             token: self.token,
-            place,
+            save_seq,
             storage: self.draft.storage,
             key: self.key_id(),
             checked: false,
-            values: values.collect(),
+            values: Arc::new(values.collect()),
+            state: None,
+            window: Arc::clone(&plan.window),
         };
         let state = take(&mut self.draft.state).into();
-        let window = self.values().first().map(|value| &value.window);
-        (shared.hints).put(
-            self.thread_id(),
-            hints,
-            state,
-            window.unwrap_or(&Window::default()),
-        );
+        shared.baselines.put(self.thread_id(), baseline, state);
     }
 
-    pub(super) fn arguments<'a>(&'a self, call: &mut Arguments<'a>) {
+    pub(super) fn arguments<'a>(&'a self, call: &mut Arguments<'a>, key_ids: &'a str) {
         let (head, routing) = (&self.draft.head, &self.draft.head.routing);
+        let (plan, baseline) = (
+            self.plan.as_ref().expect("it was prepared"),
+            self.baseline.as_ref(),
+        );
         let json = |result: serde_json::Result<String>| {
             Value::Jsonb(result.expect("strings always serialize"))
         };
@@ -225,10 +203,7 @@ impl Save {
                 "barriers",
                 json(serde_json::to_string(&routing.barrier_state)),
             )
-            .with(
-                "map",
-                Value::Jsonb(plan::version_map(&self.draft, self.values())),
-            )
+            .with("map", Value::Jsonb(plan.version_map(&self.draft)))
             .with("global_version", head.global_version)
             .with("metadata", &head.metadata)
             .with("step", routing.step)
@@ -243,21 +218,25 @@ impl Save {
             .with("token", self.token)
             .with("obliged", self.obliged)
             .with("keep_place", self.keeps_place)
-            .with("anchor_id", self.anchor.as_ref().map(|(id, _)| id.as_str()))
+            .with("ends_step", self.ends_step)
+            .with("keys", (!self.keeps_place).then_some(key_ids))
             .with(
-                "anchor_token",
-                self.anchor.as_ref().map(|(_, token)| *token),
+                "baseline_id",
+                baseline
+                    .filter(|_| plan.rests_on_baseline())
+                    .map(|it| &*it.checkpoint_id),
             )
-            .with("since", self.since);
+            .with("baseline_token", baseline.map(|it| it.token))
+            .with("least_seq", baseline.map_or(0, |it| it.save_seq));
 
-        let all = self.draft.slots.iter().zip(self.values());
-        let new = all.filter_map(|(slot, value)| Some((slot, &value.hint, value.row.as_ref()?)));
+        let all = self.draft.slots.iter().zip(&plan.values);
+        let new = all.filter_map(|(slot, (value, row))| Some((slot, value, row.as_ref()?)));
         let new = Vec::from_iter(new);
         let rows = || new.iter().copied();
-        let floors = rows().map(|(_, hint, row)| row.base.and(hint.chain).map(|it| it.floor));
+        let floors = rows().map(|(_, value, row)| row.base.and(value.chain).map(|it| it.floor));
         let texts = rows().map(|(slot, _, row)| row.text(&self.draft.state[slot.span.clone()]));
         call.array("names", rows().map(|(slot, ..)| slot.channel.as_str()))
-            .array("numbers", rows().map(|(_, hint, _)| hint.filed))
+            .array("numbers", rows().map(|(_, value, _)| value.number))
             .array("spares", rows().map(|(.., row)| row.spare))
             .array("digests", rows().map(|(.., row)| Some(&row.digest[..])))
             .array("bases", rows().map(|(.., row)| row.base))

@@ -5,10 +5,11 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::Instant;
 
+use super::steps::Steps;
 use super::unanswered::Attempt;
+use crate::baselines::Baselines;
 use crate::fork::PerProcess;
 use crate::format::seal::{Key, Keys};
-use crate::hints::HintCache;
 use crate::sync::Mutex;
 use crate::{Durability, Options, Storage};
 
@@ -16,7 +17,10 @@ pub(crate) struct Shared {
     pub(crate) storage: Storage,
     pub(super) durability: Durability,
     pub(crate) keys: Keys,
-    pub(crate) hints: PerProcess<HintCache>,
+    /// The ids of those keys, as the server is told them.
+    pub(super) key_ids: String,
+    pub(crate) baselines: PerProcess<Baselines>,
+    pub(crate) steps: PerProcess<Steps>,
     /// For each family that this store has claimed, by its root, the number that it holds it under.
     pub(crate) claims: PerProcess<Mutex<HashMap<String, i64>>>,
     /// The commits whose receipts are still to be closed, oldest first.
@@ -39,7 +43,9 @@ impl Shared {
                 all: options.keys.clone(),
                 accept_plain: options.accept_plain,
             },
-            hints: PerProcess::new(move || HintCache::new(cache_bytes)),
+            key_ids: Vec::from_iter(options.keys.iter().map(Key::id)).join(" "),
+            baselines: PerProcess::new(move || Baselines::new(cache_bytes)),
+            steps: PerProcess::default(),
             claims: PerProcess::default(),
             unanswered: PerProcess::default(),
             receipts_swept: PerProcess::default(),

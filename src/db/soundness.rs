@@ -5,7 +5,7 @@
 
 use super::values::Values;
 use crate::Result;
-use crate::format::filing;
+use crate::format::numbers;
 use crate::format::seal::Sealer;
 use crate::json::tokens;
 
@@ -14,22 +14,22 @@ impl Values {
     pub(super) fn check(
         &self,
         channel: &str,
-        filed: i64,
+        number: i64,
         mut sealer: Option<&mut Sealer>,
     ) -> Result<()> {
         // Damage further back may lie in text that this value does not use, so only the value
         // itself can show that it is unsound.
-        match self.check_patches(channel, filed, sealer.as_deref_mut()) {
+        match self.check_patches(channel, number, sealer.as_deref_mut()) {
             Ok(true) => Ok(()),
-            Ok(false) | Err(_) => self.check_whole(channel, filed, sealer),
+            Ok(false) | Err(_) => self.check_whole(channel, number, sealer),
         }
     }
 
-    fn check_whole(&self, channel: &str, filed: i64, sealer: Option<&mut Sealer>) -> Result<()> {
-        let (row, mut text) = (self.named(channel, filed)?, Vec::new());
-        let value = self.write(channel, filed, sealer, &mut text)?;
+    fn check_whole(&self, channel: &str, number: i64, sealer: Option<&mut Sealer>) -> Result<()> {
+        let (row, mut text) = (self.named(channel, number)?, Vec::new());
+        let (_, window) = self.assemble(channel, number, sealer, &mut text)?;
         tokens::check(&text)?;
-        row.window.set(value.window);
+        row.window.set(window);
         row.sound.set(true);
         Ok(())
     }
@@ -38,12 +38,12 @@ impl Values {
     fn check_patches(
         &self,
         channel: &str,
-        filed: i64,
+        number: i64,
         mut sealer: Option<&mut Sealer>,
     ) -> Result<bool> {
-        let chain = self.chain(channel, filed, |row| row.sound.get())?;
+        let chain = self.chain(channel, number, |row| row.sound.get())?;
         // A compact patch is unpacked with its base's window, which an earlier branch may have taken.
-        let (mut window, is_compact) = (chain[0].window.take(), !filing::is_mirrored(filed));
+        let (mut window, is_compact) = (chain[0].window.take(), !numbers::is_mirrored(number));
         if !chain[0].sound.get() || (is_compact && window.is_none() && chain.len() > 1) {
             return Ok(false);
         }

@@ -46,10 +46,10 @@ const ALL_THREADS: &str = "1852272745";
 
 /// What a lone save and a batch of them have in common. In a batch each argument is an array, and
 /// `{i}` picks a save's element.
-const SAVE_PIECES: [(&str, &str); 5] = [
+const SAVE_PIECES: &[(&str, &str)] = &[
     (
         "{latest}",
-        "neograph_checkpoints AS c WHERE c.thread_id = thread{i} AND c.save_seq >= since{i}
+        "neograph_checkpoints AS c WHERE c.thread_id = thread{i} AND c.save_seq >= least_seq{i}
         ORDER BY c.save_seq DESC NULLS LAST LIMIT 1",
     ),
     (
@@ -111,7 +111,7 @@ pub(crate) fn fill(template: &str) -> String {
 
 /// `template` with the pieces of a save in place, and `subscript` after each of its arguments.
 pub(super) fn fill_save(template: &str, subscript: &str) -> String {
-    put(&put(template, &SAVE_PIECES), &[("{i}", subscript)])
+    put(&put(template, SAVE_PIECES), &[("{i}", subscript)])
 }
 
 fn put(template: &str, pieces: &[(&str, &str)]) -> String {

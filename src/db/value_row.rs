@@ -30,7 +30,7 @@ impl<'a> FromSql<'a> for Raw<'a> {
 
 pub(super) struct ValueRow {
     row: Row,
-    pub(super) filed: i64,
+    pub(super) number: i64,
     pub(super) base: Option<i64>,
     /// As stored. Missing for a row that NeoGraph's own store wrote, or that was edited.
     pub(super) digest: Option<Digest>,
@@ -49,7 +49,7 @@ impl ValueRow {
         let digest = row.get::<_, Option<&[u8]>>(5);
         Self {
             digest: digest.map(|bytes| bytes.try_into().unwrap_or_default()),
-            filed: row.get(2),
+            number: row.get(2),
             base: row.get(3),
             row,
             unpacked: OnceCell::new(),
@@ -78,7 +78,7 @@ impl ValueRow {
     /// What its frame is tied to, if it rests on `base`.
     pub(super) fn owner(&self, base: Option<&Self>) -> Owner {
         Owner {
-            filed: self.filed,
+            number: self.number,
             digest: self.digest.unwrap_or_default(),
             base_digest: base.and_then(|base| base.digest),
         }
@@ -96,7 +96,7 @@ impl ValueRow {
         }
         match self.owner(base).unwrap(frame.unwrap_or_default(), sealer) {
             Ok(packed) => Ok(Some(packed)),
-            Err(error) => Err(error.context(format_args!("version {}", self.filed))),
+            Err(error) => Err(error.context(format_args!("version {}", self.number))),
         }
     }
 }

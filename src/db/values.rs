@@ -5,27 +5,17 @@ use std::cell::Cell;
 use std::collections::{BTreeMap, HashMap};
 
 use super::value_row::ValueRow;
+use crate::format::baseline::{Chain, ROW_COST, StoredValue};
 use crate::format::compress::{self, Window};
 use crate::format::digest::{Digest, digest};
-use crate::format::hint::{Chain, ROW_COST};
 use crate::format::seal::{Sealer, stored_digest};
-use crate::format::{filing, patch, tail};
+use crate::format::{numbers, patch, tail};
 use crate::{Error, Json, Result};
 
 /// Patches are decompressed once for all the checkpoints that share them, up to this much.
 const MOST_UNPACKED: usize = 32 << 20;
 
-/// What was learned of a value while it was put together.
-#[derive(Default)]
-pub(super) struct Assembled {
-    /// Missing for a row that NeoGraph's own store wrote, or that was edited.
-    pub(super) digest: Option<Digest>,
-    pub(super) chain: Option<Chain>,
-    /// Only a compact value in frames has one.
-    pub(super) window: Option<Window>,
-}
-
-/// One thread's rows, by channel and then by the number that they are filed under.
+/// One thread's rows, by channel and then by number.
 #[derive(Default)]
 pub(crate) struct Values {
     rows: HashMap<String, HashMap<i64, ValueRow>>,
@@ -49,19 +39,19 @@ impl Values {
             Some(rows) => rows,
             None => self.rows.entry(row.channel().to_owned()).or_default(),
         };
-        rows.insert(row.filed, row);
+        rows.insert(row.number, row);
     }
 
-    pub(super) fn get(&self, channel: &str, filed: i64) -> Option<&ValueRow> {
-        self.rows.get(channel)?.get(&filed)
+    pub(super) fn get(&self, channel: &str, number: i64) -> Option<&ValueRow> {
+        self.rows.get(channel)?.get(&number)
     }
 
     pub(super) fn of(&self, channel: &str) -> impl Iterator<Item = &ValueRow> {
         self.rows.get(channel).into_iter().flat_map(HashMap::values)
     }
 
-    pub(super) fn has(&self, channel: &str, filed: i64) -> bool {
-        self.get(channel, filed).is_some()
+    pub(super) fn has(&self, channel: &str, number: i64) -> bool {
+        self.get(channel, number).is_some()
     }
 
     pub(super) fn has_every_base(&self) -> bool {
@@ -72,26 +62,26 @@ impl Values {
         self.rows.values().all(whole)
     }
 
-    pub(super) fn named(&self, channel: &str, filed: i64) -> Result<&ValueRow> {
-        match self.get(channel, filed) {
+    pub(super) fn named(&self, channel: &str, number: i64) -> Result<&ValueRow> {
+        match self.get(channel, number) {
             None => Err(Error::corrupt(format!(
-                "the row of version {filed} is missing"
+                "the row of version {number} is missing"
             ))),
-            Some(row) if row.digest.is_none() && !filing::is_mirrored(filed) => Err(
-                Error::corrupt(format!("the compact row of version {filed} has no digest")),
+            Some(row) if row.digest.is_none() && !numbers::is_mirrored(number) => Err(
+                Error::corrupt(format!("the compact row of version {number} has no digest")),
             ),
             Some(row) => Ok(row),
         }
     }
 
     /// The digest as stored, or zeros if the row has none.
-    pub(super) fn stored_digest(&self, channel: &str, filed: i64) -> Result<Digest> {
-        Ok(self.named(channel, filed)?.digest.unwrap_or_default())
+    pub(super) fn stored_digest(&self, channel: &str, number: i64) -> Result<Digest> {
+        Ok(self.named(channel, number)?.digest.unwrap_or_default())
     }
 
-    /// The size of those of the `filed` values that are stored as plain text.
-    pub(super) fn least_bytes(&self, filed: &BTreeMap<String, i64>) -> usize {
-        let rows = filed
+    /// The size of those of the `number` values that are stored as plain text.
+    pub(super) fn least_bytes(&self, number: &BTreeMap<String, i64>) -> usize {
+        let rows = number
             .iter()
             .filter_map(|(channel, &number)| self.get(channel, number));
         rows.map(|row| row.text().len()).sum()
@@ -101,20 +91,20 @@ impl Values {
     pub(super) fn chain(
         &self,
         channel: &str,
-        filed: i64,
+        number: i64,
         far_enough: fn(&ValueRow) -> bool,
     ) -> Result<Vec<&ValueRow>> {
-        let (mut link, rows) = (self.named(channel, filed)?, &self.rows[channel]);
+        let (mut link, rows) = (self.named(channel, number)?, &self.rows[channel]);
         let mut chain = vec![link];
         while let Some(base) = link.base.filter(|_| !far_enough(link)) {
             link = rows.get(&base).ok_or_else(|| {
                 Error::corrupt(format!(
-                    "the row of version {base}, which version {filed} rests on, is missing"
+                    "the row of version {base}, which version {number} rests on, is missing"
                 ))
             })?;
             chain.push(link);
             if chain.len() > rows.len() {
-                let message = format!("the rows behind version {filed} form a cycle");
+                let message = format!("the rows behind version {number} form a cycle");
                 return Err(Error::corrupt(message));
             }
         }
@@ -154,23 +144,26 @@ impl Values {
                 }
             },
         };
-        if !filing::is_mirrored(row.filed) {
+        if !numbers::is_mirrored(row.number) {
             window.push(content);
         }
         Ok(Some(content))
     }
 
     /// Appends a value to `out`, checked against its digest.
-    pub(super) fn write(
+    ///
+    /// Returns what a save can build on, unless NeoGraph's own store wrote the row or it was edited.
+    /// For a compact value in frames, it also returns the window after it.
+    pub(super) fn assemble(
         &self,
         channel: &str,
-        filed: i64,
+        number: i64,
         mut sealer: Option<&mut Sealer>,
         out: &mut Vec<u8>,
-    ) -> Result<Assembled> {
-        let (chain, start) = (self.chain(channel, filed, |_| false)?, out.len());
+    ) -> Result<(Option<StoredValue>, Option<Window>)> {
+        let (chain, start) = (self.chain(channel, number, |_| false)?, out.len());
         let (root, top) = (chain[0], chain[chain.len() - 1]);
-        let is_compact = !filing::is_mirrored(filed) && top.frame().is_some();
+        let is_compact = !numbers::is_mirrored(number) && top.frame().is_some();
         let (mut cost, mut window) = (self.rows[channel].len() * ROW_COST, Window::default());
         if let [_] = chain[..] {
             match root.open(None, sealer.as_deref_mut())? {
@@ -198,24 +191,27 @@ impl Values {
         }
         let Some(stored) = top.digest else {
             Json::check(&out[start..])?;
-            return Ok(Assembled::default());
+            return Ok((None, None));
         };
         let digest = digest(&out[start..]);
         if stored_digest(sealer.as_deref(), &digest) != stored {
             return Err(Error::corrupt(format!(
-                "version {filed} does not match its digest"
+                "version {number} does not match its digest"
             )));
         }
         let floor = match top.base {
             Some(_) => top.floor().filter(|_| !self.without_floors),
             // The server has to be able to read a mirrored value that others rest on.
-            None => Some(filed).filter(|_| top.frame().is_none() || !filing::is_mirrored(filed)),
+            None => Some(number).filter(|_| top.frame().is_none() || !numbers::is_mirrored(number)),
         };
-        Ok(Assembled {
-            digest: Some(digest),
+        let value = StoredValue {
+            digest,
+            span: start..out.len(),
+            version: 0,
+            number,
             chain: floor.map(|floor| Chain { floor, cost }),
-            window: is_compact.then_some(window),
-        })
+        };
+        Ok((Some(value), is_compact.then_some(window)))
     }
 }
 

@@ -7,7 +7,7 @@ use super::head::{self, ENVELOPED, Head, NO_SHAPE};
 use super::limits::{self, MAX_CALL_BYTES, MAX_VALUE_BYTES};
 use super::seal::{Key, Sealer};
 use super::shape::{Layout, Slot};
-use super::{envelope, filing};
+use super::{envelope, numbers};
 use crate::{Checkpoint, Result, Storage, lineage};
 
 pub(crate) struct Draft {
@@ -37,7 +37,7 @@ impl Draft {
         let metadata = take(&mut checkpoint.metadata).into_string();
         let versions = take(&mut checkpoint.channel_versions).into_string();
         let mut head = Head {
-            phase: filing::marked_phase(checkpoint.interrupt_phase, storage),
+            phase: numbers::marked_phase(checkpoint.interrupt_phase, storage),
             shape: Some(NO_SHAPE.to_owned()),
             routing: checkpoint,
             ..Head::default()

@@ -97,9 +97,9 @@ impl Contents<'_> {
 /// NeoGraph 0.16's `checkpoint_shape`, from ours. It has no extras, and a channel that has a row
 /// has no value.
 pub(super) fn their_shape(shape: &str, layout: &Layout, versions: &str) -> Result<String> {
-    let mut filed: BTreeMap<_, _> =
+    let mut numbers: BTreeMap<_, _> =
         (layout.slots.iter().map(|slot| (&*slot.channel, ()))).collect();
-    let names = Vec::from_iter(filed.keys().map(|name| quoted(name))).join(",");
+    let names = Vec::from_iter(numbers.keys().map(|name| quoted(name))).join(",");
     let mut residue = Vec::new();
     for (key, text) in members(shape)? {
         if key == CHANNELS && text.starts_with('{') {
@@ -107,7 +107,7 @@ pub(super) fn their_shape(shape: &str, layout: &Layout, versions: &str) -> Resul
             for (name, entry) in members(text)? {
                 let attributes = members(entry)?;
                 let kept = attributes.iter().filter(|(key, _)| key != VALUE);
-                let entry = match filed.remove(name.as_str()) {
+                let entry = match numbers.remove(name.as_str()) {
                     Some(()) => object(kept.map(|(key, text)| (key.as_str(), text))),
                     None => entry.to_owned(),
                 };
@@ -130,7 +130,7 @@ pub(super) fn their_shape(shape: &str, layout: &Layout, versions: &str) -> Resul
 /// Our shape and the checkpoint's `channel_versions`, from NeoGraph 0.16's `checkpoint_shape`.
 pub(super) fn our_shape<'a>(
     theirs: &'a str,
-    filed: &BTreeMap<String, i64>,
+    numbers: &BTreeMap<String, i64>,
 ) -> Result<(String, &'a str)> {
     let member = |name| {
         Scanner::member(theirs, name)
@@ -147,7 +147,7 @@ pub(super) fn our_shape<'a>(
     Scanner::stored(state).members(|key, scanner| match &*key {
         CHANNELS => scanner.members(|channel, scanner| {
             let start = scanner.skip()?.start;
-            if filed.contains_key(&*channel) && state[start..].starts_with('{') {
+            if numbers.contains_key(&*channel) && state[start..].starts_with('{') {
                 openings.push((start..start + 1, r#"{"value":null,"#));
             }
             Ok(())

@@ -15,7 +15,7 @@ use crate::{Error, Result};
 
 /// The row that a frame belongs to.
 pub(crate) struct Owner {
-    pub(crate) filed: i64,
+    pub(crate) number: i64,
     /// As stored.
     pub(crate) digest: Digest,
     pub(crate) base_digest: Option<Digest>,
@@ -53,7 +53,7 @@ impl Owner {
 
     fn binding(&self) -> Fields {
         let mut fields = Fields::default();
-        fields.text("value").number(self.filed).text(self.digest);
+        fields.text("value").number(self.number).text(self.digest);
         fields.text(self.base_digest.as_ref().map_or(&[][..], |digest| digest));
         fields
     }

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use super::digest::{Digest, Fields};
 use super::envelope;
-use super::filing::{self, WHOLE_STATE};
+use super::numbers::{self, WHOLE_STATE};
 use super::seal::{Keys, Sealer};
 use super::shape::{Layout, Slot};
 use crate::{Checkpoint, Error, Json, Result, Storage};
@@ -86,14 +86,14 @@ impl Head {
         fields
     }
 
-    /// Checks the row against the `values` that it names in `filed`, and decrypts it.
+    /// Checks the row against the `values` that it names in `numbers`, and decrypts it.
     pub(crate) fn open(
         mut self,
-        filed: &BTreeMap<String, i64>,
+        numbers: &BTreeMap<String, i64>,
         values: &[Digest],
         keys: &Keys,
     ) -> Result<Outline> {
-        let (interrupt_phase, whole) = filing::parse_phase(&self.phase)?;
+        let (interrupt_phase, whole) = numbers::parse_phase(&self.phase)?;
         let sealed =
             (whole == Some(Storage::Encrypted)).then(|| self.sealed.as_deref().unwrap_or_default());
         let mut sealer = keys.sealer(&self.routing.thread_id, sealed)?;
@@ -110,13 +110,14 @@ impl Head {
         let (shape, slots) = match whole {
             Some(_) => (NO_SHAPE.to_owned(), vec![whole_state(NO_SHAPE.len())]),
             None => {
-                let shape = self.take_shape(filed)?;
+                let shape = self.take_shape(numbers)?;
                 let slots = Layout::of(&shape)?.slots;
                 (shape, slots)
             }
         };
         // A value with no place would load as null.
-        if slots.len() != filed.len() || slots.iter().any(|it| !filed.contains_key(&it.channel)) {
+        if slots.len() != numbers.len() || slots.iter().any(|it| !numbers.contains_key(&it.channel))
+        {
             return Err(Error::corrupt(
                 "channel_versions does not name the state's channels",
             ));
@@ -154,19 +155,19 @@ impl Head {
     }
 
     /// The shape with its extras. The metadata is taken out of its envelope.
-    fn take_shape(&mut self, filed: &BTreeMap<String, i64>) -> Result<String> {
+    fn take_shape(&mut self, numbers: &BTreeMap<String, i64>) -> Result<String> {
         let (shape, is_ours) = match (self.shape.take(), &self.their_shape) {
             (Some(shape), _) => match shape.strip_prefix(ENVELOPED) {
                 Some(hollow) => (hollow.to_owned(), true),
                 None => return Ok(shape),
             },
             (None, Some(theirs)) => {
-                let (shape, versions) = envelope::our_shape(theirs, filed)?;
+                let (shape, versions) = envelope::our_shape(theirs, numbers)?;
                 self.versions = Some(versions.to_owned());
                 (shape, false)
             }
             (None, None) => (
-                envelope::shape_from_versions(filed, self.global_version),
+                envelope::shape_from_versions(numbers, self.global_version),
                 false,
             ),
         };

@@ -4,16 +4,16 @@
 //! which [`diff`] finds, [`compress`] packs, [`frame`] wraps and [`seal`] encrypts. A [`head`] is the
 //! checkpoint's row.
 
+pub(crate) mod baseline;
 pub(crate) mod compress;
 mod diff;
 pub(crate) mod digest;
 pub(crate) mod draft;
 pub(crate) mod envelope;
-pub(crate) mod filing;
 pub(crate) mod frame;
 pub(crate) mod head;
-pub(crate) mod hint;
 pub(crate) mod limits;
+pub(crate) mod numbers;
 pub(crate) mod patch;
 pub(crate) mod pending;
 pub(crate) mod plan;

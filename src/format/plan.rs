@@ -1,16 +1,17 @@
 //! Decides how each value of a draft is stored: not again, as a patch, or whole.
 
 use std::borrow::Cow;
+use std::sync::Arc;
 
+use super::baseline::{Baseline, Chain, ROW_COST, StoredValue};
 use super::compress::{self, Window};
 use super::digest::{Digest, digest};
 use super::draft::Draft;
 use super::frame::Owner;
-use super::hint::{Chain, Hint, Hints, ROW_COST, Texts};
 use super::seal::stored_digest;
 use super::shape::Slot;
 use super::tail::{self, Tail};
-use super::{envelope, filing, patch};
+use super::{envelope, numbers, patch};
 use crate::{Result, Storage};
 
 /// Below this, a patch's row is hardly smaller than a whole one.
@@ -22,25 +23,25 @@ const SHORTEST_PACKED: usize = 2 << 10;
 /// What a chain may cost to load, for a value of `len` bytes. Past that the value is stored whole
 /// again, which keeps loads in proportion to the value, and room in proportion to the changes.
 /// Patches that need no decompressing are cheaper.
-fn budget(storage: Storage, len: usize) -> usize {
+fn allowance(storage: Storage, len: usize) -> usize {
     match storage {
         Storage::Compatible => 2 * len,
         Storage::Compact | Storage::Encrypted => len + len / 3 + 16 * ROW_COST,
     }
 }
 
-/// One value.
-pub(crate) struct Planned {
-    /// What the next save will know of it.
-    pub(crate) hint: Hint,
-    /// Nothing, if the server has it.
-    pub(crate) row: Option<NewRow>,
-    /// Empty, unless the value is compact.
-    pub(crate) window: Window,
+/// How a save stores its values.
+#[derive(Default)]
+pub(crate) struct Plan {
+    /// In the order of the draft's slots: each value as it will be stored, and its row unless the
+    /// server has that already.
+    pub(crate) values: Vec<(StoredValue, Option<NewRow>)>,
+    /// For a compact state, the window after its row.
+    pub(crate) window: Arc<Window>,
 }
 
 pub(crate) struct NewRow {
-    /// The number to use if another value has `hint.filed`. A patch has no other.
+    /// The number to use if another value has the one that was planned. A patch has no other.
     pub(crate) spare: i64,
     pub(crate) digest: Digest,
     pub(crate) base: Option<i64>,
@@ -73,151 +74,164 @@ impl NewRow {
     }
 
     /// About how much is sent of a value of `len` bytes.
-    pub(crate) fn bytes(&self, len: usize) -> usize {
+    pub(crate) fn bytes_sent(&self, len: usize) -> usize {
         match (self.mirror, &self.frame) {
             (Mirror::Whole, _) | (_, None) => len,
-            (_, Some(frame)) => frame.len(),
+            (_, Some(frame)) => frame.len().min(len),
+        }
+    }
+
+    /// About how much the server has to write for it. A mirror is written whole, however little
+    /// of it was sent.
+    pub(crate) fn bytes_written(&self, len: usize) -> usize {
+        match self.mirror {
+            Mirror::None => self.bytes_sent(len),
+            Mirror::Whole | Mirror::Extended(_) => len,
         }
     }
 }
 
-/// What a plan may build on.
-#[derive(Clone, Copy)]
-pub(crate) enum Ground<'a> {
-    /// Values that the server should have, and their texts if those are at hand.
-    Hints(&'a Hints, Option<&'a Texts>),
-    Nothing,
-    /// The server refused an earlier plan, so even the usual spare numbers may be taken.
-    Refused,
-}
+impl Plan {
+    /// Plans each of the draft's values, and signs its head. If the server has `refused` an earlier
+    /// plan, even the usual spare numbers may be taken, so random ones are used.
+    pub(crate) fn new(
+        draft: &mut Draft,
+        baseline: Option<&Baseline>,
+        refused: bool,
+    ) -> Result<Self> {
+        let mut plan = Self::default();
+        for slot in &draft.slots {
+            plan.add(draft, slot, baseline, refused)?;
+        }
+        let values = plan.values.iter();
+        let digests = values.map(|(value, _)| stored_digest(draft.sealer.as_ref(), &value.digest));
+        draft.sign(&Vec::from_iter(digests)).map(|()| plan)
+    }
 
-/// Plans each of the draft's values, in the order of its slots, and signs its head.
-pub(crate) fn plan(draft: &mut Draft, ground: Ground) -> Result<Vec<Planned>> {
-    let values = draft.slots.iter().map(|slot| value(draft, slot, ground));
-    let values = values.collect::<Result<Vec<_>>>()?;
-    let stored = |value: &Planned| stored_digest(draft.sealer.as_ref(), &value.hint.digest);
-    draft.sign(&Vec::from_iter(values.iter().map(stored)))?;
-    Ok(values)
-}
+    /// The `channel_versions` column: the number of each value's row.
+    pub(crate) fn version_map(&self, draft: &Draft) -> String {
+        let numbers = self
+            .values
+            .iter()
+            .map(|(value, _)| value.number.to_string());
+        envelope::object(draft.slots.iter().map(|it| &*it.channel).zip(numbers))
+    }
 
-/// The `channel_versions` column: the number of each value's row.
-pub(crate) fn version_map(draft: &Draft, values: &[Planned]) -> String {
-    let numbers = values.iter().map(|value| value.hint.filed.to_string());
-    envelope::object(draft.slots.iter().map(|it| &*it.channel).zip(numbers))
+    /// Whether it shares a row with its baseline, or has a patch on one.
+    pub(crate) fn rests_on_baseline(&self) -> bool {
+        (self.values.iter()).any(|(_, row)| row.as_ref().is_none_or(|row| row.base.is_some()))
+    }
+
+    fn add(
+        &mut self,
+        draft: &Draft,
+        slot: &Slot,
+        baseline: Option<&Baseline>,
+        refused: bool,
+    ) -> Result<()> {
+        let text = &draft.state.as_bytes()[slot.span.clone()];
+        let mirrored = draft.storage == Storage::Compatible;
+        let old = baseline.and_then(|baseline| baseline.values.get(&slot.channel));
+        let (digest, tail) = match old {
+            Some(old) if mirrored => tail::digest_and_tail(text, old.span.len(), &old.digest),
+            _ => (digest(text), None),
+        };
+        let stored = |number, chain| StoredValue {
+            digest,
+            span: slot.span.clone(),
+            version: slot.version,
+            number,
+            chain,
+        };
+        if let Some(baseline) = baseline.filter(|_| !mirrored) {
+            self.window = Arc::clone(&baseline.window);
+        }
+        if let Some(old) = old.filter(|old| (old.digest, old.version) == (digest, slot.version)) {
+            self.values.push((stored(old.number, old.chain), None));
+            return Ok(());
+        }
+
+        let old = old.filter(|_| text.len() >= SHORTEST_PATCHED);
+        let old_state = baseline.and_then(|baseline| baseline.state.as_ref());
+        let old_text = old.and_then(|old| old_state?.as_bytes().get(old.span.clone()));
+        let patch = match (old, tail) {
+            (Some(old), Some(_)) => Some(patch::after(old.span.len() - 1, text)),
+            _ => old_text.and_then(|old_text| patch::between(old_text, text)),
+        };
+        // A channel that was wholly replaced will likely be so again, and so never be a base. Its
+        // text can then be compressed, unless NeoGraph 0.16 should find it beside provider state.
+        let is_no_base = old_text.is_some()
+            && patch.is_none()
+            && text.len() >= SHORTEST_PACKED
+            && draft.head.their_shape.is_none();
+        let allowance = allowance(draft.storage, text.len());
+        let link =
+            (old.zip(patch)).and_then(|(old, it)| Link::on(old, it, slot.version, allowance));
+        let base = link.as_ref().map(|link| link.base);
+
+        let whole = |number| stored(number, Some(Chain::on(number, text.len())));
+        let (value, packed) = match link {
+            Some(link) if mirrored => {
+                let packed = compress::plain(&link.patch);
+                (stored(link.number, Some(link.chain)), Some(packed))
+            }
+            Some(link) => {
+                let (packed, window) = self.window.pack(&link.patch);
+                self.window = window.into();
+                (stored(link.number, Some(link.chain)), Some(packed))
+            }
+            None if !mirrored => {
+                self.window = Window::of(text).into();
+                (whole(numbers::random_compact()), Some(compress::pack(text)))
+            }
+            None if is_no_base => (stored(slot.version, None), Some(compress::pack(text))),
+            None => (whole(slot.version), None),
+        };
+        let sealer = draft.sealer.as_ref();
+        let owner = Owner {
+            number: value.number,
+            digest: stored_digest(sealer, &digest),
+            base_digest: base.map(|base| stored_digest(sealer, &base.digest)),
+        };
+        let row = NewRow {
+            spare: match refused {
+                _ if base.is_some() || !mirrored => value.number,
+                true => numbers::random_spare(),
+                false => numbers::spare(slot.version, &digest),
+            },
+            digest: owner.digest,
+            base: base.map(|base| base.number),
+            frame: packed.map(|it| owner.wrap(it, sealer)).transpose()?,
+            mirror: match base.and(tail) {
+                Some(tail) => Mirror::Extended(tail),
+                None if mirrored => Mirror::Whole,
+                None => Mirror::None,
+            },
+        };
+        self.values.push((value, Some(row)));
+        Ok(())
+    }
 }
 
 /// A patch, and the row that it would have.
 struct Link<'a> {
-    base: &'a Hint,
+    base: &'a StoredValue,
     patch: Vec<u8>,
-    filed: i64,
+    number: i64,
     chain: Chain,
 }
 
 impl<'a> Link<'a> {
-    /// Nothing, if the chain cannot take the patch within its `budget`.
-    fn on(base: &'a Hint, patch: Vec<u8>, version: i64, budget: usize) -> Option<Self> {
+    /// Nothing, if the chain cannot take the patch within its `allowance`.
+    fn on(base: &'a StoredValue, patch: Vec<u8>, version: i64, allowance: usize) -> Option<Self> {
         let mut chain = base.chain?;
         chain.cost += patch.len() + ROW_COST;
-        let filed = filing::above(base.filed, version).filter(|_| chain.cost <= budget)?;
+        let number = numbers::above(base.number, version).filter(|_| chain.cost <= allowance)?;
         Some(Self {
             base,
             patch,
-            filed,
+            number,
             chain,
         })
     }
-}
-
-fn value(draft: &Draft, slot: &Slot, ground: Ground) -> Result<Planned> {
-    let text = &draft.state.as_bytes()[slot.span.clone()];
-    let mirrored = draft.storage == Storage::Compatible;
-    let (old, texts) = match ground {
-        Ground::Hints(hints, texts) => (hints.values.get(&slot.channel), texts),
-        Ground::Nothing | Ground::Refused => (None, None),
-    };
-    let no_window = Window::default();
-    let old_window = texts.map_or(&no_window, |texts| &texts.window);
-    let (digest, tail) = match old {
-        Some(old) if mirrored => tail::digest_and_tail(text, old.span.len(), &old.digest),
-        _ => (digest(text), None),
-    };
-    let hint = |filed, chain| Hint {
-        digest,
-        span: slot.span.clone(),
-        version: slot.version,
-        filed,
-        chain,
-    };
-    if let Some(old) = old.filter(|old| (old.digest, old.version) == (digest, slot.version)) {
-        return Ok(Planned {
-            hint: hint(old.filed, old.chain),
-            row: None,
-            window: old_window.trimmed(),
-        });
-    }
-
-    let old = old.filter(|_| text.len() >= SHORTEST_PATCHED);
-    let old_text = old.and_then(|old| texts?.state.as_bytes().get(old.span.clone()));
-    let patch = match (old, tail) {
-        (Some(old), Some(_)) => Some(patch::after(old.span.len() - 1, text)),
-        _ => old_text.and_then(|old_text| patch::between(old_text, text)),
-    };
-    let was_replaced = old_text.is_some() && patch.is_none();
-    let budget = budget(draft.storage, text.len());
-    let link = (old.zip(patch)).and_then(|(old, it)| Link::on(old, it, slot.version, budget));
-    let base = link.as_ref().map(|link| link.base);
-
-    let (hint, packed, window) = match link {
-        Some(link) => {
-            let (packed, window) = match mirrored {
-                true => (compress::plain(&link.patch), no_window),
-                false => old_window.pack(&link.patch),
-            };
-            (hint(link.filed, Some(link.chain)), Some(packed), window)
-        }
-        None if !mirrored => {
-            let filed = filing::random_compact();
-            let hint = hint(filed, Some(Chain::on(filed, text.len())));
-            (hint, Some(compress::pack(text)), Window::of(text))
-        }
-        // A channel that was wholly replaced will likely be so again, and so never be a base.
-        // NeoGraph 0.16 should still find exact text beside its provider state.
-        None if was_replaced
-            && text.len() >= SHORTEST_PACKED
-            && draft.head.their_shape.is_none() =>
-        {
-            (
-                hint(slot.version, None),
-                Some(compress::pack(text)),
-                no_window,
-            )
-        }
-        None => {
-            let chain = Chain::on(slot.version, text.len());
-            (hint(slot.version, Some(chain)), None, no_window)
-        }
-    };
-    let sealer = draft.sealer.as_ref();
-    let owner = Owner {
-        filed: hint.filed,
-        digest: stored_digest(sealer, &digest),
-        base_digest: base.map(|base| stored_digest(sealer, &base.digest)),
-    };
-    let row = Some(NewRow {
-        spare: match ground {
-            _ if base.is_some() || !mirrored => hint.filed,
-            Ground::Refused => filing::random_spare(),
-            _ => filing::spare(slot.version, &digest),
-        },
-        digest: owner.digest,
-        base: base.map(|base| base.filed),
-        frame: packed.map(|it| owner.wrap(it, sealer)).transpose()?,
-        mirror: match base.and(tail) {
-            Some(tail) => Mirror::Extended(tail),
-            None if mirrored => Mirror::Whole,
-            None => Mirror::None,
-        },
-    });
-    Ok(Planned { hint, row, window })
 }

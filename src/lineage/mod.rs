@@ -129,6 +129,12 @@ pub(crate) fn is_program(thread_id: &str) -> bool {
     hash.is_some_and(|hash| hash.len() == 64 && hash.bytes().all(|byte| byte.is_ascii_hexdigit()))
 }
 
+/// Whether a task is named as the engine names those of this step: `s<step>:<node>`.
+pub(crate) fn is_engine_task(task_id: &str, step: i64) -> bool {
+    let number = task_id.strip_prefix('s').and_then(|it| it.split_once(':'));
+    number.is_some_and(|(number, _)| number.parse() == Ok(step))
+}
+
 /// The part of a checkpoint's metadata that this module's SQL reads, which encryption leaves visible.
 pub(crate) fn routing_in(metadata: &str) -> String {
     let [outer, inner] = RESUME_PHASE;

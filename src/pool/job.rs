@@ -58,6 +58,7 @@ impl Work {
         }
     }
 
+    /// The memory that it holds while it waits.
     pub(super) fn bytes(&self) -> usize {
         match self {
             Self::Write(write) => write.bytes(),
@@ -74,6 +75,8 @@ pub(super) struct Job {
     pub(super) deadline: Instant,
     /// When it last got in line, or will after its rest.
     pub(super) queued: Instant,
+    /// How much of a statement's [`BATCH_BYTES`] it takes.
+    pub(super) weight: usize,
     /// It must not share a statement.
     pub(super) alone: bool,
 }
@@ -87,15 +90,19 @@ pub(super) enum Outcome {
 
 impl Job {
     pub(super) fn new(caller: Arc<Caller>, work: Work, now: Instant, deadline: Instant) -> Self {
+        let weight = match &work {
+            Work::Write(write) => write.bytes_written(),
+            Work::Task(_) => 0,
+        };
         // Nothing bounds the size of a thread, so its deletion may take long.
-        let alone =
-            work.bytes() > BATCH_BYTES / 2 || matches!(work.change(), Some(Change::Delete(_)));
+        let alone = weight > BATCH_BYTES / 2 || matches!(work.change(), Some(Change::Delete(_)));
         Self {
             id: 0,
             caller,
             work,
             deadline,
             queued: now,
+            weight,
             alone,
         }
     }

@@ -99,7 +99,7 @@ impl Lines {
         let is_one_batch = || {
             self.waiting == self.writes.len()
                 && self.waiting <= BATCH_WRITES
-                && self.bytes <= BATCH_BYTES
+                && self.writes.iter().map(|job| job.weight).sum::<usize>() <= BATCH_BYTES
                 && self.writes.iter().all(|job| !job.alone)
         };
         first == self.last_id || is_one_batch()
@@ -119,7 +119,7 @@ impl Lines {
         let before = self.tasks.front().map_or(u64::MAX, |task| task.id);
         let (mut count, mut bytes, mut exclusive) = (0, 0, false);
         let mut fits = |job: &mut Job| {
-            let size = job.work.bytes();
+            let size = job.weight;
             let shares = !exclusive && !job.alone && job.id < before;
             let fits =
                 count == 0 || (shares && count < BATCH_WRITES && bytes + size <= BATCH_BYTES);

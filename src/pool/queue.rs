@@ -117,11 +117,10 @@ impl Queue {
             .position(|running| Arc::ptr_eq(&running.leash, &slot.leash));
         let ended = self.running.swap_remove(index.expect("the slot was taken"));
         if let Some(start) = ended.lane {
-            let latencies = outcomes.iter().map(|(job, _)| now - job.queued);
             let in_lanes = self.running.iter().filter(|it| it.lane.is_some());
             let in_flight: usize = in_lanes.map(|it| it.writers).sum();
             let writers = ended.writers + in_flight + self.lines.ready_writes();
-            self.pace.note(start..now, latencies, writers);
+            self.pace.note(start, now, writers);
         }
         // Closing aborts every running statement, so nothing is queued again after it.
         let aborted = slot.leash.abort_reason();

@@ -101,7 +101,7 @@ fn settle(
     applied: impl Iterator<Item = (usize, Applied)>,
 ) -> Vec<Outcome> {
     let mut outcomes: Vec<_> = jobs.iter().map(|_| Outcome::Finished(Ok(()))).collect();
-    let (mut done, mut again, mut bytes, mut unsent) = (0, 0, 0, 0);
+    let (mut done, mut again, mut bytes, mut sent) = (0, 0, 0, 0);
     for (index, applied) in applied {
         let Work::Write(write) = &jobs[index].work else {
             continue;
@@ -120,15 +120,15 @@ fn settle(
         }
         done += 1;
         bytes += write.bytes() as u64;
-        unsent += write.bytes_unsent() as u64;
+        sent += write.bytes_sent() as u64;
     }
     pool.count(|stats| {
         stats.batches += u64::from(done > 0);
         stats.batched_writes += done;
         stats.largest_batch = stats.largest_batch.max(done);
         stats.retries += again;
-        stats.bytes_sent += bytes - unsent;
-        stats.bytes_saved += unsent;
+        stats.bytes_sent += sent;
+        stats.bytes_saved += bytes - sent;
     });
     outcomes
 }

@@ -159,3 +159,21 @@ BEGIN
     RETURN CASE last.turn WHEN turn THEN coalesce(last.refused, '{}') END;
 END
 $$;
+
+-- If the thread's latest checkpoint is encrypted with a key whose id is not among `keys`, returns
+-- the refusal that names that id. A sealed text has its key's id in its second to fifth bytes.
+CREATE OR REPLACE FUNCTION neograph_pg_check_key_v3(
+    thread text, ledger text, receipt bigint, nth integer, keys text
+) RETURNS text
+LANGUAGE plpgsql AS $$
+DECLARE
+    key text;
+BEGIN
+    SELECT encode(substr(c.ngpg_sealed, 2, 4), 'hex') INTO key FROM neograph_checkpoints AS c
+    WHERE c.thread_id = thread ORDER BY {newest_first} LIMIT 1;
+    IF strpos(keys, key) = 0 THEN
+        RETURN neograph_pg_refuse_v2(ledger, receipt, nth, 'key ' || key);
+    END IF;
+    RETURN NULL;
+END
+$$;

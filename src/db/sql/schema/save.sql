@@ -47,20 +47,24 @@ BEGIN
 END
 $$;
 
--- Saves a checkpoint and the value rows that the arrays describe. Its other values, and the bases
--- of its patches, are those of the checkpoint `anchor_id`; if that is not as it was, the save is
--- 'stale'. Otherwise it returns the number that it drew in the order of saves, and then the
--- positions of any values that took their spare numbers.
+-- Saves a checkpoint and the value rows that the arrays describe. It returns the checkpoint's
+-- `save_seq`, and then the positions of any values that took their spare numbers.
 --
--- `since` is a place that an earlier save of the thread returned, or 0. It ends the search for the
--- latest, which would otherwise read a whole page of the index.
-CREATE OR REPLACE FUNCTION neograph_pg_save_v2(
+-- The client compared it with its baseline, the checkpoint that has `baseline_token`. Usually that
+-- is still the thread's latest. If it is not, the save must have the latest's key among its `keys`.
+-- And if the save shares rows with its baseline, `baseline_id` names that, and it must be unchanged,
+-- or the save is 'stale'.
+--
+-- `least_seq` is a `save_seq` that the thread has reached, or 0. It ends the search for the latest,
+-- which would otherwise read a whole page of the index.
+CREATE OR REPLACE FUNCTION neograph_pg_save_v3(
     thread text, root text, claim bigint, ledger text, receipt bigint, turn integer, nth integer,
     durable boolean,
     id text, parent text, node text, next_nodes jsonb, phase text, barriers jsonb, map jsonb,
     global_version bigint, metadata text, step bigint, saved_ms bigint, schema_version integer,
     shape text, versions text, their_shape text, digest bytea, sealed bytea, token bigint,
-    obliged boolean, keep_place boolean, anchor_id text, anchor_token bigint, since bigint,
+    obliged boolean, keep_place boolean, ends_step boolean, keys text,
+    baseline_id text, baseline_token bigint, least_seq bigint,
     names text[], numbers bigint[], spares bigint[], digests bytea[], bases bigint[],
     floors bigint[], patches bytea[], texts text[], tails boolean[]
 ) RETURNS text
@@ -72,7 +76,7 @@ DECLARE
     answer text := neograph_pg_enter_v2(thread, root, claim, ledger, receipt, turn, nth, durable);
     latest bigint[];
     taken integer[];
-    place bigint;
+    new_seq bigint;
     moment timestamptz;
     serves boolean;
     ignored boolean;
@@ -85,11 +89,20 @@ BEGIN
         (SELECT ARRAY[c.save_seq, c.ngpg_token] FROM {latest}),
         ARRAY(SELECT n FROM (SELECT generate_series(1, cardinality(names)) AS n) AS each WHERE {taken})
     INTO latest, taken;
-    IF anchor_token IS NOT NULL AND anchor_token IS DISTINCT FROM latest[2] THEN
-        PERFORM FROM neograph_checkpoints AS c
-        WHERE c.thread_id = thread AND c.checkpoint_id = anchor_id AND c.ngpg_token = anchor_token;
-        IF NOT FOUND THEN
-            RETURN neograph_pg_refuse_v2(ledger, receipt, nth, 'stale');
+    IF (latest[2] = baseline_token) IS NOT TRUE THEN
+        IF baseline_id IS NOT NULL THEN
+            PERFORM FROM neograph_checkpoints AS c
+            WHERE c.thread_id = thread AND c.checkpoint_id = baseline_id
+                AND c.ngpg_token = baseline_token;
+            IF NOT FOUND THEN
+                RETURN neograph_pg_refuse_v2(ledger, receipt, nth, 'stale');
+            END IF;
+        END IF;
+        IF latest IS NOT NULL OR least_seq > 0 THEN
+            answer := neograph_pg_check_key_v3(thread, ledger, receipt, nth, keys);
+            IF answer IS NOT NULL THEN
+                RETURN answer;
+            END IF;
         END IF;
     END IF;
 
@@ -126,9 +139,9 @@ BEGIN
     END IF;
 
     -- Rows that were copied or replicated here came without their sequence.
-    place := greatest(nextval('neograph_checkpoints_save_seq'), coalesce(latest[1], since) + 1);
+    new_seq := greatest(nextval('neograph_checkpoints_save_seq'), coalesce(latest[1], least_seq) + 1);
     INSERT INTO neograph_checkpoints (thread_id, checkpoint_id, save_seq, {saved_columns})
-    VALUES (thread, id, place, {saved_row})
+    VALUES (thread, id, new_seq, {saved_row})
     -- With DO UPDATE, every save would pay for setting that up.
     ON CONFLICT (thread_id, checkpoint_id) DO NOTHING;
     IF NOT FOUND THEN
@@ -137,7 +150,7 @@ BEGIN
         moment := now();
         UPDATE neograph_checkpoints AS c SET
             ({saved_columns}) = ({saved_row}), checkpoint_shape = NULL,
-            save_seq = CASE WHEN keep_place THEN c.save_seq ELSE place END,
+            save_seq = CASE WHEN keep_place THEN c.save_seq ELSE new_seq END,
             ngpg_saved_at = CASE WHEN keep_place THEN c.ngpg_saved_at ELSE moment END
         WHERE c.thread_id = thread AND c.checkpoint_id = id;
         IF NOT FOUND THEN
@@ -145,10 +158,14 @@ BEGIN
         END IF;
     END IF;
 
+    IF ends_step THEN
+        DELETE FROM neograph_checkpoint_writes AS w
+        WHERE w.thread_id = thread AND w.parent_checkpoint_id = parent;
+    END IF;
     IF obliged THEN
         INSERT INTO neograph_checkpoint_managed_budget_obligations (thread_id) VALUES (thread)
         ON CONFLICT DO NOTHING;
     END IF;
-    RETURN concat(place, answer);
+    RETURN concat(new_seq, answer);
 END
 $$;

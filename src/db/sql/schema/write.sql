@@ -5,11 +5,11 @@
 -- A plan is made once for a connection, perhaps while the tables are empty, so the settings on each
 -- function rule out the plans that only suit small tables.
 
-CREATE OR REPLACE FUNCTION neograph_pg_put_v2(
+CREATE OR REPLACE FUNCTION neograph_pg_put_v3(
     thread text, root text, claim bigint, ledger text, receipt bigint, turn integer, nth integer,
     durable boolean,
     parent text, task text, path text, node text, writes text, command text, sends text,
-    step bigint, saved_ms bigint, digest bytea, sealed bytea
+    step bigint, saved_ms bigint, digest bytea, sealed bytea, keys text
 ) RETURNS text
 LANGUAGE plpgsql
 SET plan_cache_mode = force_generic_plan SET enable_seqscan = off SET enable_sort = off
@@ -18,6 +18,9 @@ SET jit = off AS $$
 DECLARE
     answer text := neograph_pg_enter_v2(thread, root, claim, ledger, receipt, turn, nth, durable);
 BEGIN
+    IF keys IS NOT NULL AND answer IS NULL THEN
+        answer := neograph_pg_check_key_v3(thread, ledger, receipt, nth, keys);
+    END IF;
     IF answer IS NULL THEN
         INSERT INTO neograph_checkpoint_writes (
             thread_id, parent_checkpoint_id, seq, task_id, task_path, node_name, writes_json,

@@ -1,4 +1,4 @@
-//! The number that a value's row is filed under, and the mark on a checkpoint's phase.
+//! The number of a value's row, and the mark on a checkpoint's phase.
 //!
 //! A patch always has a higher number than its base, so one scan of the primary key finds a chain.
 
@@ -58,8 +58,8 @@ pub(super) fn above(base: i64, version: i64) -> Option<i64> {
     base.checked_add(1 + (random() % WIDEST_GAP).cast_signed())
 }
 
-pub(crate) fn is_mirrored(filed: i64) -> bool {
-    filed >= COMPACT_BELOW
+pub(crate) fn is_mirrored(number: i64) -> bool {
+    number >= COMPACT_BELOW
 }
 
 pub(super) fn marked_phase(phase: Phase, storage: Storage) -> String {
