@@ -1,6 +1,6 @@
 //! Building the indexes: on partitions, under time limits, and for other collations.
 
-use neograph_pg::{Storage, Store, migration_sql};
+use neograph_pg::{ErrorKind, Storage, Store, migration_sql};
 
 use crate::support::cluster::{psql, wait_until};
 use crate::support::database::{Database, options};
@@ -14,8 +14,9 @@ fn missing(store: &Store) -> Vec<String> {
     store.status().wait().unwrap().missing_indexes
 }
 
-/// 0.12's tables, each in two partitions that are in a schema of their own.
-fn partitioned() -> Database {
+/// 0.12's tables, each in two partitions that are in a schema of their own. PostgreSQL 12
+/// cannot put our triggers on them, so there this checks that they are refused, and gives `None`.
+fn partitioned() -> Option<Database> {
     let database = Database::new();
     original::create_tables(&database, Release::V0_12);
     database.execute("CREATE SCHEMA parts");
@@ -31,13 +32,20 @@ fn partitioned() -> Database {
                 FOR VALUES WITH (MODULUS 2, REMAINDER 1)"
         ));
     }
-    database
+    if database.number("SELECT current_setting('server_version_num')::bigint") >= 130_000 {
+        return Some(database);
+    }
+    let opened = Store::open(&database.url(), options(Storage::Compatible));
+    assert_eq!(opened.map(drop).unwrap_err().kind(), ErrorKind::Schema);
+    None
 }
 
 #[test]
 fn large_partitioned_tables_are_indexed_concurrently_by_a_store_and_by_the_printed_sql() {
     for is_printed in [false, true] {
-        let database = partitioned();
+        let Some(database) = partitioned() else {
+            return;
+        };
         original::fill(&database, 300, 100);
         // Notes each build that has to read a partition's rows.
         database.execute(
@@ -69,7 +77,9 @@ fn large_partitioned_tables_are_indexed_concurrently_by_a_store_and_by_the_print
 
 #[test]
 fn a_statement_that_names_a_partition_leaves_the_other_rows_whole() {
-    let database = partitioned();
+    let Some(database) = partitioned() else {
+        return;
+    };
     let store = database.store();
     assert_eq!(missing(&store), [""; 0]);
     let saved = save_all(&store, chat("t", 3, 1500));
@@ -96,7 +106,11 @@ fn a_statement_that_names_a_partition_leaves_the_other_rows_whole() {
 fn ids_that_do_not_compare_by_bytes_get_indexes_that_do() {
     let for_prefixes =
         r#"SELECT count(*) FROM pg_indexes WHERE indexdef LIKE '%(thread_id COLLATE "C")'"#;
-    for (collation, indexes) in [("POSIX", 0), ("und-x-icu", 3)] {
+    // Servers are built with and without ICU, and with different locales.
+    let any_other = "SELECT min(collname::text) FROM pg_collation
+        WHERE collname IN ('und-x-icu', 'en_US.utf8', 'C.utf8', 'C.UTF-8')";
+    let other = Database::new().client().query_one(any_other, &[]).unwrap();
+    for (collation, indexes) in [("POSIX", 0), (other.get(0), 3)] {
         let database = Database::new();
         original::create_tables(&database, Release::V0_12);
         for table in TABLES {

@@ -21,7 +21,7 @@ const WORTH_RETRYING: [&str; 5] = ["55P03", "40P01", "23505", "42P07", "42710"];
 /// No privilege, no schema to create in, and a read-only server.
 const NOT_ALLOWED: [&str; 3] = ["42501", "3F000", "25006"];
 
-/// Citus is missing, or distributes the tables in another way.
+/// The scripts found the server or the tables unsuitable, and say why.
 const UNSUITABLE: &str = "55000";
 
 /// Asks `citus_tables.sql` to distribute the tables.

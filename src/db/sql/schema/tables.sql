@@ -11,6 +11,15 @@ BEGIN
     FROM pg_class
     WHERE oid = to_regclass('neograph_checkpoints') AND pg_get_userbyid(relowner) <> current_user
         AND pg_has_role(relowner, 'MEMBER');
+    IF current_setting('server_version_num')::integer < 130000 AND EXISTS (
+        SELECT FROM pg_class WHERE relkind = 'p' AND oid IN (
+            to_regclass('neograph_checkpoints'), to_regclass('neograph_checkpoint_blobs'),
+            to_regclass('neograph_checkpoint_writes')
+        )
+    ) THEN
+        RAISE 'partitioned tables need PostgreSQL 13 or later, for their triggers'
+            USING ERRCODE = '55000';
+    END IF;
     -- The names of what exists already, so that grants.sql and policies.sql can tell what is new.
     PERFORM set_config('neograph_pg.found', ARRAY(
         SELECT name FROM (
