@@ -22,6 +22,11 @@ HEADLINES = {
         "engine, 40 steps: one run": "Engine, one run",
         "engine, 40 steps: 32 runs at once": "Engine, 32 runs at once",
     },
+    "Speed on a managed server, default storage": {
+        "engine, 2 ms commits: one run": "Engine, one run, 2 ms commits",
+        "engine, 2 ms commits: 32 runs at once": "Engine, 32 runs, 2 ms commits",
+        "engine, 1 ms link: one run": "Engine, one run, 1 ms link",
+    },
     "Speed, compact storage": {
         "compact chat: save": "300-turn chat: save",
         "compact chat: first load on a new store": "300-turn chat: first load",
@@ -68,12 +73,13 @@ def bar(section: str, name: str, row: Json) -> Bar:
 
 
 def headline_rows(report: Json) -> list[Bar]:
-    """The headline rows on loopback, then the worst of the others if they are behind."""
+    """The headline rows, then the worst of the others on loopback if they are behind."""
+    # A row that names its disk or its link is the only kind that is drawn from another profile.
     rows = {
         row["label"]: row
         for profile in report["profiles"]
         for row in profile["rows"]
-        if profile["profile"] == "loopback"
+        if (profile["profile"] == "loopback" or " ms " in row["label"])
         and row["against"] == "0.12.1"
         and row["baseline"]
     }

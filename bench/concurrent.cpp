@@ -50,23 +50,20 @@ void save_in_coroutines(CheckpointStore& store, std::vector<Writer>& writers) {
     io.run();
 }
 
-constexpr int bursts = 12;
-constexpr int saves_in_a_burst = 768;
-
 std::string writer_name(int number) { return "writer-" + std::to_string(number); }
 
-void save_in_bursts(Trial& trial, const Shape& shape, int count,
+void save_in_bursts(Trial& trial, const Shape& shape, int count, Bursts bursts,
                     void (*save)(CheckpointStore&, std::vector<Writer>&)) {
     const Store store = trial.open();
     const Store reader = trial.open(trial.quick_conninfo);
     std::vector<Thread> threads;
     for (int i = 0; i < count; ++i) threads.emplace_back(writer_name(i), shape);
-    for (int burst = 0; burst < bursts; ++burst) {
+    for (int burst = 0; burst < bursts.count; ++burst) {
         std::vector<Writer> writers(count);
-        for (int i = 0; i < saves_in_a_burst; ++i) {
+        for (int i = 0; i < bursts.saves; ++i) {
             writers[i % count].checkpoints.push_back(threads[i % count].next());
         }
-        trial.record("save", timed([&] { save(*store, writers); }) / saves_in_a_burst);
+        trial.record("save", timed([&] { save(*store, writers); }) / bursts.saves);
         for (const Writer& writer : writers) {
             const Checkpoint& last = writer.checkpoints.back();
             const auto loaded = reader->load_latest(last.thread_id);
@@ -85,20 +82,20 @@ asio::awaitable<void> run_graph(GraphEngine& engine, const RunConfig& config, Sa
 
 }  // namespace
 
-Scenario threaded_saves(Shape shape, int writers) {
+Scenario threaded_saves(Shape shape, int writers, Bursts bursts) {
     return [=](Trial& trial) {
-        if (!trial.peer) return save_in_bursts(trial, shape, writers, save_on_threads);
+        if (!trial.peer) return save_in_bursts(trial, shape, writers, bursts, save_on_threads);
         json request;
         for (int i = 0; i < writers; ++i) {
             request["threads"][writer_name(i)] =
-                export_steps(writer_name(i), shape, bursts * saves_in_a_burst / writers);
+                export_steps(writer_name(i), shape, bursts.count * bursts.saves / writers);
         }
         trial.delegate("threaded", std::move(request));
     };
 }
 
-Scenario coroutine_saves(Shape shape, int writers) {
-    return [=](Trial& trial) { save_in_bursts(trial, shape, writers, save_in_coroutines); };
+Scenario coroutine_saves(Shape shape, int writers, Bursts bursts) {
+    return [=](Trial& trial) { save_in_bursts(trial, shape, writers, bursts, save_in_coroutines); };
 }
 
 Scenario engine_runs(int stages, int width, int at_once) {

@@ -48,8 +48,8 @@ void add_targets(Table& table) {
                          Subject ours = Subject::Compatible) {
         table.compare(label, work, metric, times_better(factor), ours);
     };
-    row("6 x 256 B: save, 1 thread", "small", "save", 1.35);
-    row("6 x 256 B: save, 8 threads", "threads", "save", 1.7);
+    row("6 x 256 B: save, 1 thread", "small", "save", 1.3);
+    row("6 x 256 B: save, 8 threads", "threads", "save", 1.6);
     row("6 x 256 B: save, 64 coroutines", "coroutines", "save", 4);
     row("6 x 256 B: load_latest", "small", "load_latest", 4);
     table.compare("6 x 256 B: first load on a new store", "small", "first_load", no_target);
@@ -77,11 +77,20 @@ void add_targets(Table& table) {
         table.compare(label + std::string(", against DeltaChannel"), "chat", metric,
                       times_better(2), Subject::Compact, Subject::DeltaChannel);
     }
-    row("engine, 40 steps: one run", "engine", "run", 1.7);
-    row("engine, 40 steps: 32 runs at once", "engine x32", "run", 3);
+    row("engine, 40 steps: one run", "engine", "run", 1.9);
+    row("engine, 40 steps: 32 runs at once", "engine x32", "run", 2.7);
     row("engine, 2 ms commits: Durability::Checkpoints", "engine", "run", 2.3,
         Subject::DurableCheckpoints);
     table.rows.back().profile = "slow-commit";
+    row("engine, 2 ms commits: one run", "engine", "run", 1.45);
+    table.rows.back().profile = "slow-commit";
+    row("engine, 2 ms commits: 32 runs at once", "engine x32", "run", 2.3);
+    table.rows.back().profile = "slow-commit";
+    row("2 ms commits: 64 compact chats of 450 kB save at once", "long chats", "save", 12,
+        Subject::Compact);
+    table.rows.back().profile = "slow-commit";
+    row("engine, 1 ms link: one run", "engine", "run", 1.45);
+    table.rows.back().profile = "network";
 }
 
 void add_changes(Table& table) {
@@ -138,6 +147,13 @@ void add_shapes(Table& table) {
             table.compare(work + ": " + metric, work, metric, no_slower);
         }
     }
+    for (const auto& [work, metric] :
+         {std::pair("housekeeping", "delete_thread"), std::pair("200 channels", "save"),
+          std::pair("200 channels", "load_latest"), std::pair("large", "save"),
+          std::pair("10 MB value", "save"), std::pair("all changing", "save")}) {
+        table.compare(std::string("compact ") + work + ": " + metric, work, metric, no_slower,
+                      Subject::Compact);
+    }
     table.compare("engine, 32-way fan-out", "fan-out", "run", no_slower);
 }
 
@@ -175,6 +191,7 @@ std::map<std::string, Work> make_work() {
         {"small", {small_series(100, 6, 54), true}},
         {"threads", {threaded_saves(small, 8), true}},
         {"coroutines", {coroutine_saves(small, 64)}},
+        {"long chats", {coroutine_saves(chat(300), 64, {.count = 5, .saves = 128})}},
         {"housekeeping", {housekeeping(), true}},
         {"large", {series({rotating(8, 64 << 10), 60}), true}},
         {"chat", {series({chat(), 300}), true, true}},

@@ -32,9 +32,15 @@ Scenario housekeeping();
 /// "request" and "save": two stores take turns to load a chat, add a turn and save it.
 Scenario stateless_workers();
 
+/// Concurrent saves are timed in bursts, each of which is built before its clock starts.
+struct Bursts {
+    int count = 12;
+    int saves = 768;
+};
+
 /// "save", by `writers` threads or by as many coroutines on one thread.
-Scenario threaded_saves(Shape shape, int writers);
-Scenario coroutine_saves(Shape shape, int writers);
+Scenario threaded_saves(Shape shape, int writers, Bursts bursts = {});
+Scenario coroutine_saves(Shape shape, int writers, Bursts bursts = {});
 
 /// "run": the engine on `stages` stages of `width` appending nodes, with `at_once` runs in flight.
 Scenario engine_runs(int stages, int width, int at_once);

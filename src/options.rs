@@ -81,7 +81,7 @@ impl Default for Options {
             accept_plain: false,
             access: Access::default(),
             timeout: Duration::from_secs(30),
-            cache_bytes: 32 << 20,
+            cache_bytes: 64 << 20,
             max_queued_bytes: 1 << 30,
             password: None,
             observer: None,

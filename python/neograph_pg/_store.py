@@ -69,7 +69,7 @@ class PostgresCheckpointStore(Upkeep):
         keys: Sequence[bytes] = (),
         accept_plain: bool = False,
         timeout: Duration = 30,
-        cache_bytes: int = 32 << 20,
+        cache_bytes: int = 64 << 20,
         max_queued_bytes: int = 1 << 30,
         password: Callable[[Login], str] | None = None,
         on_call: Callable[[CallReport], object] | None = None,

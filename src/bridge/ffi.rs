@@ -177,7 +177,9 @@ pub(super) mod shared {
         fn failure(self: &Handle) -> Failure;
         fn close(self: &Handle);
 
-        fn save(self: &Handle, checkpoint: &CheckpointIn, obliged: bool) -> Box<Operation>;
+        /// `awaited` says that a coroutine saves it, as the engine does at the end of a step.
+        fn save(self: &Handle, from: &CheckpointIn, obliged: bool, awaited: bool)
+        -> Box<Operation>;
         fn load_latest(self: &Handle, thread_id: &[u8]) -> Box<Operation>;
         fn load_by_id(self: &Handle, id: &[u8]) -> Box<Operation>;
         fn list(self: &Handle, thread_id: &[u8], limit: i64) -> Box<Operation>;

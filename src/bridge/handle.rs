@@ -60,11 +60,8 @@ impl Handle {
         let _ = contain(|| self.store().map(|store| store.close()));
     }
 
-    pub(super) fn save(&self, checkpoint: &CheckpointIn, obliged: bool) -> Box<Operation> {
-        self.write(|store| match obliged {
-            true => Ok(store.save_obliged(checkpoint.try_into()?)),
-            false => Ok(store.save(checkpoint.try_into()?)),
-        })
+    pub(super) fn save(&self, from: &CheckpointIn, obliged: bool, awaited: bool) -> Box<Operation> {
+        self.write(|store| Ok(store.save_as(from.try_into()?, obliged, awaited)))
     }
 
     pub(super) fn load_latest(&self, thread_id: &[u8]) -> Box<Operation> {

@@ -36,7 +36,8 @@ const char* outcome_name(Kind kind);
 rust::Box<Handle> open(const std::string& conninfo, const Store::Options& options);
 
 /// The operations whose arguments are records.
-rust::Box<Operation> save(const Handle& handle, const neograph::graph::Checkpoint& checkpoint);
+rust::Box<Operation> save(const Handle& handle, const neograph::graph::Checkpoint& checkpoint,
+                          bool awaited);
 rust::Box<Operation> publish(const Handle& handle, const BudgetIn& change,
                              const neograph::graph::Checkpoint& checkpoint,
                              const std::shared_ptr<Policy>& policy);

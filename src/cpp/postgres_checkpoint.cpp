@@ -19,11 +19,12 @@ Store::~PostgresCheckpointStore() = default;
 void Store::close() { impl_->handle->close(); }
 
 void Store::save(const Checkpoint& cp) {
-    impl_->wait(bridge::save(*impl_->handle, cp), bridge::read_nothing);
+    impl_->wait(bridge::save(*impl_->handle, cp, false), bridge::read_nothing);
 }
 
 asio::awaitable<void> Store::save_async(const Checkpoint& cp) {
-    return impl_->await([&] { return bridge::save(*impl_->handle, cp); }, bridge::read_nothing);
+    return impl_->await([&] { return bridge::save(*impl_->handle, cp, true); },
+                        bridge::read_nothing);
 }
 
 std::optional<Checkpoint> Store::load_latest(const std::string& thread_id) {

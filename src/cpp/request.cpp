@@ -75,9 +75,10 @@ std::string dump(const json& value, const char* what) {
     return dump_naming(value, what, Channels::None);
 }
 
-rust::Box<Operation> save(const Handle& handle, const neograph::graph::Checkpoint& checkpoint) {
+rust::Box<Operation> save(const Handle& handle, const neograph::graph::Checkpoint& checkpoint,
+                          bool awaited) {
     return with_argument(checkpoint, [&](const CheckpointIn& argument) {
-        return handle.save(argument, obliges_its_thread(checkpoint));
+        return handle.save(argument, obliges_its_thread(checkpoint), awaited);
     });
 }
 

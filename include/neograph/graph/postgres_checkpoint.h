@@ -101,7 +101,7 @@ public:
         /// The longest that a call may take, from queueing to its retry.
         std::chrono::milliseconds timeout = std::chrono::seconds(30);
         /// The cap on what the store remembers of earlier values, to avoid sending them again.
-        std::size_t cache_bytes = std::size_t{32} << 20;
+        std::size_t cache_bytes = std::size_t{64} << 20;
         /// The cap on the payload of writes that are waiting for a connection.
         std::size_t max_queued_bytes = std::size_t{1} << 30;
         Durability durability = Durability::Everything;
