@@ -21,6 +21,7 @@ from ._records import (
     Removed,
     RunState,
     Stats,
+    Swept,
     ThreadInfo,
     Transferred,
 )
@@ -41,6 +42,7 @@ __all__ = [
     "Removed",
     "RunState",
     "Stats",
+    "Swept",
     "ThreadInfo",
     "Transferred",
     "register_nodes",

@@ -36,6 +36,20 @@ class Removed:
 
 
 @dataclass(frozen=True)
+class Swept:
+    """What became of an archive's records."""
+
+    removed: int
+    """In a dry run, those that would be."""
+    bytes: int
+    """Their size."""
+    named: int
+    """Those that stay because the database names them."""
+    recent: int
+    """Those that stay because they are new, or were opened during the sweep."""
+
+
+@dataclass(frozen=True)
 class Diff:
     """What changed in a thread's state between two checkpoints."""
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import builtins
 import json
+import os
 from collections.abc import Iterable
 from typing import IO, Any, get_args
 
@@ -27,6 +28,7 @@ from ._records import (
     HistoryEntry,
     Removed,
     RunState,
+    Swept,
     ThreadInfo,
     Transferred,
 )
@@ -179,6 +181,27 @@ class Upkeep(_native.Store):
             dry_run=flag("dry_run", dry_run),
         )
         return _removed(removed)
+
+    def sweep_archive(
+        self,
+        folder: str | os.PathLike[str],
+        *,
+        older_than: Duration = 3600,
+        dry_run: bool = False,
+    ) -> Swept:
+        """Removes the records of a `NativeArchive` that nothing in the database names.
+
+        The archive must serve this database alone, and be on this machine. It first
+        waits one `timeout` for writes under way. It removes nothing if a row cannot be
+        read, a file is unknown, or the database names none of the records.
+        """
+        swept = self._ask(
+            "sweep_archive",
+            folder=text("folder", os.fspath(folder)),
+            older_than=duration("older_than", older_than),
+            dry_run=flag("dry_run", dry_run),
+        )
+        return record(Swept, swept)
 
     def export_threads(
         self,

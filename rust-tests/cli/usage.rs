@@ -6,7 +6,7 @@ use crate::support::cluster::Cluster;
 use crate::support::database::Database;
 use crate::support::records::{chat, save_all};
 
-const COMMANDS: [&str; 14] = [
+const COMMANDS: [&str; 15] = [
     "status",
     "threads",
     "history",
@@ -15,6 +15,7 @@ const COMMANDS: [&str; 14] = [
     "prune",
     "expire",
     "delete",
+    "sweep-archive",
     "export",
     "import",
     "verify",

@@ -68,6 +68,7 @@ impl Handle {
             "prune" => self.removal(arguments, Store::prune_each),
             "expire" => self.removal(arguments, Store::expire_each),
             "delete_threads" => self.removal(arguments, Store::delete),
+            "sweep_archive" => self.answer(|store| Ok(store.sweep_archive(parse(arguments)?))),
             "export_threads" => self.answer(|store| Ok(store.export(parse(arguments)?, stream))),
             "import_threads" => self.answer(|store| Ok(store.import(stream, |_, _| ()))),
             "blob_count" => self.answer(|store| Ok(store.blob_count())),

@@ -36,6 +36,11 @@ auto operation_for(const Handle& handle, const Store::DeleteOptions& it) {
                    {{"thread_ids", it.thread_ids}, {"prefix", it.prefix}, {"dry_run", it.dry_run}});
 }
 
+auto operation_for(const Handle& handle, const Store::SweepOptions& it) {
+    return request(handle, "sweep_archive",
+                   {{"folder", it.folder}, {"older_than", it.older_than}, {"dry_run", it.dry_run}});
+}
+
 auto operation_for(const Handle& handle, const Store::ThreadQuery& it) {
     const json state = it.state ? json(kStates.at(static_cast<std::size_t>(*it.state))) : json();
     return request(handle, "threads",
@@ -77,6 +82,13 @@ void fill(Store::Removed& to, const json& from) {
         take(each["removed"], "checkpoints", fate.checkpoints);
         take(each, "spared", fate.spared);
     }
+}
+
+void fill(Store::Swept& to, const json& from) {
+    take(from, "removed", to.removed);
+    take(from, "bytes", to.bytes);
+    take(from, "named", to.named);
+    take(from, "recent", to.recent);
 }
 
 void fill(Store::ThreadInfo& to, const json& from) {
@@ -169,6 +181,14 @@ Store::Removed Store::delete_threads(const DeleteOptions& options) {
 
 asio::awaitable<Store::Removed> Store::delete_threads_async(const DeleteOptions& options) {
     return ask_async<Removed>(*impl_, options);
+}
+
+Store::Swept Store::sweep_archive(const SweepOptions& options) {
+    return ask<Swept>(*impl_, options);
+}
+
+asio::awaitable<Store::Swept> Store::sweep_archive_async(const SweepOptions& options) {
+    return ask_async<Swept>(*impl_, options);
 }
 
 std::vector<Store::ThreadInfo> Store::threads(const ThreadQuery& query) {

@@ -192,6 +192,20 @@ public:
         std::string spared;
     };
 
+    struct SweepOptions {
+        std::string folder;  ///< Of the archive's records, on this machine.
+        std::chrono::milliseconds older_than = std::chrono::hours(1);  ///< Newer records stay.
+        bool dry_run = false;
+    };
+
+    /// What became of an archive's records.
+    struct Swept {
+        std::uint64_t removed = 0;  ///< In a dry run, those that would be.
+        std::uint64_t bytes = 0;    ///< Their size.
+        std::uint64_t named = 0;    ///< Those that stay because the database names them.
+        std::uint64_t recent = 0;   ///< Those that stay as new, or as opened during the sweep.
+    };
+
     /// What was removed or, in a dry run, would be.
     struct Removed {
         std::uint64_t threads = 0;  ///< Trimmed by `prune`, or deleted.
@@ -375,6 +389,12 @@ public:
     /// Erases threads with their subgraphs, whether or not they are claimed.
     Removed delete_threads(const DeleteOptions& options);
     asio::awaitable<Removed> delete_threads_async(const DeleteOptions& options);
+
+    /// Removes the records of a `NativeArchive` that nothing in the database names. The archive
+    /// must serve this database alone. It first waits one `timeout` for writes under way, and
+    /// removes nothing if a row cannot be read, a file is unknown, or no record is named.
+    Swept sweep_archive(const SweepOptions& options);
+    asio::awaitable<Swept> sweep_archive_async(const SweepOptions& options);
 
     /// One page of threads, ordered by id.
     std::vector<ThreadInfo> threads(const ThreadQuery& query);

@@ -95,6 +95,16 @@ pub enum Command {
   neograph-pg delete --prefix customer-42/ --dry-run")]
     Delete(Delete),
 
+    /// Remove the records of an llm_call archive that the database no longer names
+    #[command(
+        after_help = "The archive must serve this database alone. It waits one --timeout for writes under way.
+
+Examples:
+  neograph-pg sweep-archive /var/lib/app/records --dry-run
+  neograph-pg sweep-archive /var/lib/app/records --key-file keys --yes"
+    )]
+    SweepArchive(SweepArchive),
+
     /// Write threads with their subgraphs and history as JSON Lines, from one snapshot
     #[command(after_help = "The output is never encrypted.
 
@@ -283,6 +293,17 @@ pub struct Delete {
 }
 
 #[derive(Args)]
+pub struct SweepArchive {
+    /// The folder of the archive's records, on this machine
+    pub folder: PathBuf,
+    /// Leave the records that were written less than this long ago
+    #[arg(long, value_name = "DURATION", default_value = "1h", value_parser = duration)]
+    pub older_than: Duration,
+    #[command(flatten)]
+    pub consent: Consent,
+}
+
+#[derive(Args)]
 pub struct Export {
     /// The threads' ids
     #[arg(value_name = "THREAD", required_unless_present = "prefix")]
@@ -311,6 +332,9 @@ pub struct Verify {
     /// Only threads whose id starts with this, and their subgraphs
     #[arg(long, value_name = "TEXT", conflicts_with = "threads")]
     pub prefix: Option<String>,
+    /// Also name the threads that lack a record in this folder of an llm_call archive
+    #[arg(long, value_name = "FOLDER")]
+    pub archive: Option<PathBuf>,
     #[command(flatten)]
     pub format: Format,
 }

@@ -1,5 +1,6 @@
 //! The `neograph-pg` command. It parses, calls [`neograph_pg::Store`], and prints.
 
+mod archive;
 mod args;
 mod diff;
 mod failure;
@@ -47,6 +48,7 @@ fn run(cli: Cli) -> Outcome {
         Command::Prune(args) => retention::prune(&server, args),
         Command::Expire(args) => retention::expire(&server, args),
         Command::Delete(args) => retention::delete(&server, args),
+        Command::SweepArchive(args) => archive::sweep(&server, args),
         Command::Export(args) => transfer::export(&server, args),
         Command::Import(args) => transfer::import(&server, args),
         Command::Verify(args) => upkeep::verify(&server, args),

@@ -87,15 +87,9 @@ pub fn remove(
         if plan.threads == 0 {
             return report(false, plan);
         }
-        if !(io::stdin().is_terminal() && io::stderr().is_terminal()) {
-            // The exit code must say that nothing was done, even if nobody reads the report.
-            let _ = report(false, plan);
-            return Err(Exit::Unconfirmed.because("nothing was deleted; add --yes to delete"));
-        }
         let names = text::inert(&text::first_of(&first, plan.threads as usize));
-        if !agrees(&format!("{}\nThreads: {names}", sentence(false, plan)))? {
-            return Err(Exit::Unconfirmed.because("not confirmed, so nothing was deleted"));
-        }
+        let question = format!("{}\nThreads: {names}", sentence(false, plan));
+        confirm(&question, || report(false, plan))?;
         planned = Some(plan);
     }
     if Progress::is_visible() {
@@ -134,6 +128,19 @@ fn cells(fate: &Fate) -> Vec<String> {
         Removed { checkpoints, .. } => HumanCount(checkpoints).to_string(),
     };
     vec![fate.thread_id.clone(), loss, why.to_owned()]
+}
+
+/// Fails unless the user agrees to `plan`. With no terminal to ask on, it calls `report` instead.
+pub fn confirm(plan: &str, report: impl FnOnce() -> Outcome) -> Outcome {
+    if !(io::stdin().is_terminal() && io::stderr().is_terminal()) {
+        // The exit code must say that nothing was done, even if nobody reads the report.
+        let _ = report();
+        return Err(Exit::Unconfirmed.because("nothing was deleted; add --yes to delete"));
+    }
+    match agrees(plan)? {
+        true => Ok(()),
+        false => Err(Exit::Unconfirmed.because("not confirmed, so nothing was deleted")),
+    }
 }
 
 fn agrees(plan: &str) -> io::Result<bool> {

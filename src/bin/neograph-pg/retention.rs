@@ -2,6 +2,7 @@
 
 use neograph_pg::{DeleteOptions, ExpireOptions, PruneOptions, Store};
 
+use crate::archive;
 use crate::args::{Delete, Expire, Prune};
 use crate::failure::{Exit, Failure, Outcome};
 use crate::lookup;
@@ -56,6 +57,8 @@ pub fn delete(server: &Server, args: Delete) -> Outcome {
         found @ (Ok(()) | Err(Failure::Error(Exit::NotFound, _))) => found,
         failed => return failed,
     };
+    let hence = "which keeps their text until you run sweep-archive";
+    archive::notice(&reader, &args.threads, args.prefix.as_deref(), hence);
     let call = |store: &Store, dry_run, report| {
         let options = DeleteOptions {
             thread_ids: args.threads.clone(),

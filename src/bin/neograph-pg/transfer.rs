@@ -7,6 +7,7 @@ use std::sync::mpsc;
 
 use neograph_pg::{Arrival, ExportOptions, Storage};
 
+use crate::archive;
 use crate::args::{Export, Import};
 use crate::failure::{Exit, Failure, Outcome};
 use crate::progress::Progress;
@@ -34,6 +35,8 @@ impl Write for Sink {
 pub fn export(server: &Server, args: Export) -> Outcome {
     let store = server.reader()?;
     lookup::require_families(&store, &args.threads)?;
+    let hence = "which the export does not hold";
+    archive::notice(&store, &args.threads, args.prefix.as_deref(), hence);
     let options = ExportOptions {
         thread_ids: args.threads,
         prefix: args.prefix,

@@ -3,6 +3,7 @@
 use neograph_pg::{Call, Damage, Storage, Store, VerifyOptions, distribution_sql, migration_sql};
 use serde::Serialize;
 
+use crate::archive;
 use crate::args::{Convert, Migrate, Verify};
 use crate::failure::{Exit, Failure, Outcome};
 use crate::findings::{self, JsonReport};
@@ -51,10 +52,14 @@ fn name_each<T: Serialize + Send + 'static>(
 pub fn verify(server: &Server, args: Verify) -> Outcome {
     let store = server.checked_reader()?;
     lookup::require_families(&store, &args.threads)?;
+    if args.archive.is_none() {
+        let hence = "which only --archive checks";
+        archive::notice(&store, &args.threads, args.prefix.as_deref(), hence);
+    }
     let options = VerifyOptions {
         thread_ids: args.threads,
         prefix: args.prefix.unwrap_or_default(),
-        ..VerifyOptions::default()
+        archive: args.archive,
     };
     let mut progress = Progress::new("Verifying");
     if options.thread_ids.is_empty() && options.prefix.is_empty() {
