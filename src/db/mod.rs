@@ -1,10 +1,13 @@
 //! Everything that speaks SQL.
 //!
-//! - Writes: [`batch`] sends [`save`]s, [`pending`] writes and [`family`] deletes as function
-//!   `calls`, under [`receipts`] and [`claims`].
-//! - Reads: [`load`] gives [`checkpoints`], made of a `head_row` each and their `values`.
-//! - Upkeep: the `soundness` of values, and their [`rebase`], under [`locks`].
-//! - The schema: [`migrate`], [`tables`], [`schema`] and [`scripts`], with the SQL in [`sql`].
+//! - Changes: [`batch`] sends [`save`]s, [`pending`] writes and [`family`] deletes as function
+//!   `calls`, and any other change is a [`Transaction`]. Both take [`locks`], answer to [`claims`]
+//!   and record [`receipts`]. `steps` spares the engine a commit in each step.
+//! - Loads: [`load`] gives [`checkpoints`], made of a `head_row` each and their `values`.
+//! - For upkeep: which [`threads`] there are, each one's [`summary`], [`history`], [`records`] and
+//!   [`budgets`]; the statements of [`retention`] and [`rebase`]; and the `soundness` of values.
+//! - The schema: [`migrate`], [`schema`], [`indexes`] and [`scripts`]. [`tables`] reads tables in
+//!   any state of migration, and [`sql`] has the pieces that statements share.
 //! - One connection: [`Session`], its [`warm_up`], and the [`Shared`] state of its store.
 
 pub(crate) mod batch;
