@@ -217,5 +217,5 @@ class PostgresCheckpointStore(Upkeep):
         return int(self._ask("blob_count"))
 
     def drop_schema(self) -> None:
-        """Erases every thread by dropping the tables, then creates them again."""
+        """Erases every thread, by emptying the tables."""
         self._ask("drop_schema")

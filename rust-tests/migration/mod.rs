@@ -10,3 +10,4 @@ mod lost_triggers;
 mod opening;
 mod poolers;
 mod rights;
+mod stale_mirrors;

@@ -10,6 +10,7 @@ use super::archive::{self, ChatCheck};
 use super::damage::{DATA_CORRUPTED, Damage};
 use super::scan::{Page, Progress, Records, Scan, Threads};
 use crate::db::checkpoints::in_checkpoint;
+use crate::db::stale_mirrors::stale_mirrors;
 use crate::db::{Session, family, retention, tables};
 use crate::format::seal::Keys;
 use crate::pool::Effect;
@@ -153,6 +154,12 @@ impl Findings {
 
     /// The checks that concern a thread as a whole.
     fn check_threads(&mut self, session: &mut Session, thread_ids: &[String]) -> Result<()> {
+        // A damaged text disagrees with its mirror too, and has been reported already.
+        let is_sound = |id: &&String| self.damage.iter().all(|it| it.thread_id != **id);
+        let sound = Vec::from_iter(thread_ids.iter().filter(is_sound).cloned());
+        for (thread_id, id, problem) in stale_mirrors(session, &sound)? {
+            self.note(&thread_id, &id, Err(Error::corrupt(problem)))?;
+        }
         for [thread_id, id, missing] in retention::stranded(session, thread_ids)? {
             let error = Error::corrupt(format!(
                 "the paused run cannot resume, because the earlier checkpoint {missing:?} is gone"

@@ -5,9 +5,10 @@
 
 use std::collections::BTreeSet;
 
+use postgres::Row;
 use postgres::types::Type;
 
-use super::Session;
+use super::{Session, tables};
 use crate::Result;
 use crate::format::compress;
 
@@ -24,7 +25,6 @@ const NAMED: &str = "SELECT named.key, named.value, min(c.checkpoint_id)
 ///
 /// A row whose exact text is damaged disagrees with its mirror too, so ask only about threads that
 /// have no other damage. It finds nothing in a database that this release has never migrated.
-#[allow(dead_code)]
 pub(crate) fn stale_mirrors(
     session: &mut Session,
     thread_ids: &[String],
@@ -34,8 +34,10 @@ pub(crate) fn stale_mirrors(
         return Ok(Vec::new());
     }
     let mut found = Vec::new();
-    for thread_id in thread_ids {
-        for (checkpoint_id, what) in in_thread(session, thread_id)? {
+    let sql = "SELECT * FROM neograph_pg_stale_mirrors_v3(asked.thread_id)";
+    let each = tables::read_each(session, thread_ids, sql, &[])?;
+    for (thread_id, rows) in thread_ids.iter().zip(each) {
+        for (checkpoint_id, what) in in_thread(session, thread_id, rows)? {
             let problem = format!(
                 "checkpoint {checkpoint_id:?} of thread {thread_id:?}: {what} was edited while a \
                  trigger was missing or disabled, so its old text is still what loads"
@@ -46,11 +48,15 @@ pub(crate) fn stale_mirrors(
     Ok(found)
 }
 
-/// Each checkpoint's id, and which of its parts is stale.
-fn in_thread(session: &mut Session, thread_id: &str) -> Result<Vec<(String, String)>> {
+/// Each checkpoint's id, and which of its parts is stale, from the `rows` that the server suspects.
+fn in_thread(
+    session: &mut Session,
+    thread_id: &str,
+    rows: Vec<Row>,
+) -> Result<Vec<(String, String)>> {
     let thread = [(&thread_id as _, Type::TEXT)];
     let (mut found, mut values) = (Vec::new(), BTreeSet::new());
-    for row in session.call("SELECT * FROM neograph_pg_stale_mirrors_v3($1)", &thread)? {
+    for row in rows {
         let name: String = row.get("name");
         match row.get("kind") {
             "metadata" => found.push((name, "its metadata".to_owned())),

@@ -429,7 +429,7 @@ public:
     /// The number of value rows, over all threads.
     std::size_t blob_count();
 
-    /// Erases every thread by dropping the tables, then creates them again.
+    /// Erases every thread, by emptying the tables.
     void drop_schema();
 
     /// Releases the claims, fails unfinished and later calls with `Kind::Closed`, and ends every
