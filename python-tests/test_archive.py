@@ -12,11 +12,11 @@ from pathlib import Path
 
 import neograph_engine as ng
 import pytest
-from chats import Chat, last_message
+from chats import DEFINITION, Chat, gate, last_message
 from database import Database, eventually, failing_as
 from models import Model
 from neograph_pg import PostgresCheckpointStore
-from workers import Worker, new_archive
+from workers import Worker, code_blocks, new_archive
 
 BUDGET = 100_000_000
 KEY = bytes(range(32))
@@ -66,7 +66,7 @@ def cli(database):
 
 @pytest.fixture
 def erased(worker, store, folder):
-    """Two chats of a day ago, of which "gone" has been erased. Yields the folder's files."""
+    """Two chats of a day ago, of which "gone" has been erased. Gives the folder's files."""
     worker(store).say("hello", "hi")
     worker(store).say("a secret", "a secret reply", thread_id="gone")
     store.delete_thread("gone")
@@ -93,10 +93,19 @@ def approve(worker, store):
     return worker.engine.resume_from(worker.config(), paused, "yes")
 
 
-def redact(database, *columns):
+def fail_to_save(worker, store, database):
+    """Approves the payment in a step that leaves its pending write, and no checkpoint."""
+    table = "ALTER TABLE neograph_checkpoints"
+    database.run(f"{table} ADD CONSTRAINT refusal CHECK (false) NOT VALID")
+    with pytest.raises(RuntimeError, match="refusal"):
+        approve(worker, store)
+    database.run(f"{table} DROP CONSTRAINT refusal")
+
+
+def redact(database, *columns, text="a secret"):
     tables = {"blob_data": "checkpoint_blobs", "metadata": "checkpoints"}
     for column in columns:
-        redacted = f"replace({column}::text, 'a secret', 'XXXX')::jsonb"
+        redacted = f"replace({column}::text, '{text}', 'XXXX')::jsonb"
         table = tables.get(column, "checkpoint_writes")
         database.run(f"UPDATE neograph_{table} SET {column} = {redacted}")
 
@@ -144,13 +153,8 @@ def test_a_pending_write_keeps_its_record(
     model, worker, store, sweeper, folder, database
 ):
     assert worker(store).say("pay it", euros=999).interrupted
-    database.run(
-        "ALTER TABLE neograph_checkpoints ADD CONSTRAINT no CHECK (false) NOT VALID"
-    )
     first = worker(store)
-    with pytest.raises(RuntimeError):
-        approve(first, store)
-    database.run("ALTER TABLE neograph_checkpoints DROP CONSTRAINT no")
+    fail_to_save(first, store, database)
     age(folder)
     assert sweeper.sweep_archive(folder).removed > 0
     second = worker(store)
@@ -173,6 +177,34 @@ def test_a_budget_keeps_its_records(provider_peer, tmp_path, store, sweeper, dat
     assert last_message(chat.approve(store)) == "done"
 
 
+def test_a_paused_subgraph_keeps_its_records(worker, store, sweeper, folder):
+    def outer():
+        made = worker(store)
+        graph = {
+            "name": "outer",
+            "channels": DEFINITION["channels"],
+            "nodes": {"inner": {"type": "subgraph", "definition": DEFINITION}},
+            "edges": [
+                {"from": ng.START_NODE, "to": "inner"},
+                {"from": "inner", "to": ng.END_NODE},
+            ],
+        }
+        made.engine = ng.GraphEngine.compile(graph, made.context, store)
+        made.engine.set_tool_gate(gate)
+        return made
+
+    outer().say("hello")
+    outer().say("a secret", thread_id="gone")
+    store.delete_thread("gone")
+    assert outer().say("pay it", euros=999).interrupted
+    store.prune(1)
+    sweeper.sweep_archive(folder, older_than=0)
+    assert not holds(folder, "a secret")
+    resumed = outer()
+    assert last_message(approve(resumed, store)) == "all done"
+    assert resumed.model.heard("hello", "pay it")
+
+
 def test_recent_records_stay(worker, store, sweeper, folder, erased):
     worker(store).say("just now", thread_id="new")
     store.delete_thread("new")
@@ -192,7 +224,7 @@ def test_what_a_killed_writer_left_is_removed(sweeper, folder, erased):
 def test_an_old_record_that_a_run_takes_up_again_stays(
     worker, store, folder, database, open_store, erased
 ):
-    """The run stores what the erased chat stored, once the sweep has read the database."""
+    """The run stores the same as an old record that nothing names, after the sweep has begun."""
     sweeper = open_store(timeout=TIMEOUT)
     message = [ng.ProviderMessage(ng.ProviderRole.User, [ng.Text("again")])]
     archive = worker(store).archive
@@ -374,6 +406,47 @@ def test_verify_names_a_chat_that_an_edit_has_ended(
     with pytest.raises((ValueError, RuntimeError), match="edited|archive"):
         worker(store).say("again", thread_id="edited")
     worker(store).say("again", thread_id="untouched")
+
+
+def test_the_docs_finish_the_redaction_of_a_chat(
+    model, worker, store, sweeper, database, folder, cli
+):
+    worker(store).say("hello", thread_id="other")
+    worker(store).say("a secret", "noted")
+    redact(database, "blob_data", "metadata")
+    docs = {"ng": ng}
+    exec(code_blocks("docs/chats.md")[-1], docs)  # noqa: S102
+    docs["make_portable"](store, "chat")
+    store.prune(1)
+    sweeper.sweep_archive(folder, older_than=0)
+    assert not holds(folder, "a secret") and not database.holds("a secret")
+    assert cli("verify", "--archive", folder)[0] == 0
+    Worker(model, store).say("again")
+    assert model.heard("XXXX", "noted", "again")
+
+
+def test_verify_names_an_edited_pending_write(worker, store, database, cli):
+    worker(store).say("pay it", euros=999)
+    fail_to_save(worker(store), store, database)
+    assert cli("verify")[0] == 0
+    redact(database, "writes_json", text="receipt")
+    status, printed = cli("verify")
+    assert status != 0 and "edited" in printed
+    with pytest.raises(RuntimeError, match="archive"):
+        approve(worker(store), store)
+
+
+def test_verify_names_a_budget_whose_last_checkpoint_is_gone(
+    provider_peer, tmp_path, store, database, cli
+):
+    chat = Chat(provider_peer, tmp_path, BUDGET)
+    chat.say(store, "hello")
+    last = store.load_latest("chat").id
+    database.run("DELETE FROM neograph_checkpoints WHERE checkpoint_id = %s", last)
+    status, printed = cli("verify")
+    assert status != 0 and '"chat"' in printed and "budget" in printed
+    with pytest.raises(RuntimeError, match="(?i)budget"):
+        chat.say(store, "again")
 
 
 def test_verify_names_a_portable_chat_that_is_half_redacted(

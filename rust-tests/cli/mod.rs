@@ -1,5 +1,6 @@
 //! The real `neograph-pg` program against real servers.
 
+mod archive;
 mod changing;
 mod foreign;
 mod keys;
