@@ -52,8 +52,8 @@ fn drain(queue: &mut Queue, mut now: Instant) -> Vec<Vec<u64>> {
         if let Next::At(time) = queue.next(now) {
             now = time;
         }
-        let turn = (queue.next(now) != Next::Nothing).then(|| queue.take(now))?;
-        Some(succeed(queue, turn, now))
+        let taken = (queue.next(now) != Next::Nothing).then(|| queue.take(now))?;
+        Some(succeed(queue, taken, now))
     };
     std::iter::from_fn(next).collect()
 }
@@ -133,8 +133,8 @@ fn under_random_use_each_job_ends_once_and_a_thread_has_one_statement_at_a_time_
                 }
             }
         }
-        for turn in running {
-            ended.extend(succeed(&mut queue, turn, now));
+        for taken in running {
+            ended.extend(succeed(&mut queue, taken, now));
         }
         ended.extend(ids(&queue.close(&Error::invalid("closed"))));
         ended.sort_unstable();

@@ -1,12 +1,11 @@
 //! The store at a glance.
 
-use postgres::types::Type;
 use serde::Serialize;
 
 use crate::db::schema::{Schema, TABLES};
 use crate::db::summary::{ThreadInfo, summaries};
 use crate::db::tables::count;
-use crate::db::{Session, indexes, tables};
+use crate::db::{Session, indexes, params, tables};
 use crate::pool::Effect;
 use crate::{Call, Result, Store};
 
@@ -80,7 +79,7 @@ impl Store {
 fn status(session: &mut Session) -> Result<Status> {
     let schema = Schema::inspect(session)?;
     let totals = include_str!("../db/sql/totals.sql");
-    let rows = tables::read(session, totals, &[(&LARGEST_THREADS, Type::INT8)])?;
+    let rows = tables::read(session, totals, &params![LARGEST_THREADS])?;
     let sizes = TABLES.map(|table| match schema.is_distributed {
         true => format!("citus_total_relation_size('{table}')"),
         false => indexes::size_sql("pg_total_relation_size", table),

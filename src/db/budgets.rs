@@ -3,12 +3,11 @@
 use std::collections::BTreeMap;
 
 use postgres::Row;
-use postgres::types::Type;
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 
 use super::records::{self, RecordKey};
-use super::{Param, Session};
+use super::{Session, params};
 use crate::{Error, Json, Result};
 
 /// That a thread has a budget, and that budget's totals.
@@ -51,7 +50,7 @@ impl BudgetEffect {
 /// Whether a thread has ever had a budget.
 pub(crate) fn is_obliged(session: &mut Session, thread_id: &str) -> Result<bool> {
     let sql = "SELECT 1 FROM neograph_checkpoint_managed_budget_obligations WHERE thread_id = $1";
-    Ok(!session.call(sql, &[(&thread_id, Type::TEXT)])?.is_empty())
+    Ok(!session.call(sql, &params![thread_id])?.is_empty())
 }
 
 /// The columns `head`, `effect` and `obliged` for a thread, and an effect's generation and id.
@@ -60,11 +59,8 @@ pub(crate) fn journal(
     thread_id: &str,
     effect: Option<&(String, String)>,
 ) -> Result<Row> {
-    let params: [Param; 3] = [
-        (&thread_id, Type::TEXT),
-        (&effect.map(|(generation, _)| generation), Type::TEXT),
-        (&effect.map(|(_, id)| id), Type::TEXT),
-    ];
+    let (generation, id) = effect.map(|(generation, id)| (generation, id)).unzip();
+    let params = params![thread_id, generation, id];
     let rows = session.call(include_str!("sql/journal.sql"), &params);
     rows.map(|mut rows| rows.remove(0))
 }
@@ -76,13 +72,9 @@ pub(crate) fn write(
     head: Option<&str>,
     effect: Option<BudgetEffect>,
 ) -> Result<()> {
-    let params: [Param; 5] = [
-        (&thread_id, Type::TEXT),
-        (&effect.as_ref().map(|it| &it.generation), Type::TEXT),
-        (&effect.as_ref().map(|it| &it.effect_id), Type::TEXT),
-        (&head, Type::TEXT),
-        (&effect.as_ref().map(|it| it.effect.as_str()), Type::TEXT),
-    ];
+    let (generation, id) = (effect.as_ref().map(|it| (&it.generation, &it.effect_id))).unzip();
+    let text = effect.as_ref().map(|it| it.effect.as_str());
+    let params = params![thread_id, generation, id, head, text];
     (session.call(include_str!("sql/write_journal.sql"), &params)).map(drop)
 }
 
@@ -90,7 +82,7 @@ pub(crate) fn write(
 pub(crate) fn differs(session: &mut Session, budget: &Budget) -> Result<bool> {
     let sql = "SELECT FROM neograph_checkpoint_managed_budget_heads
         WHERE thread_id = $1 AND head_json IS DISTINCT FROM $2::jsonb";
-    let params: [Param; 2] = [(&budget.thread_id, Type::TEXT), (&budget.head, Type::TEXT)];
+    let params = params![budget.thread_id, budget.head];
     Ok(!session.query(sql, &params)?.is_empty())
 }
 
@@ -103,7 +95,7 @@ pub(crate) fn of(session: &mut Session, thread_ids: &[String]) -> Result<Vec<Bud
         FROM neograph_checkpoint_managed_budget_obligations AS o
         LEFT JOIN neograph_checkpoint_managed_budget_heads AS h USING (thread_id)
         WHERE o.thread_id = ANY ($1)";
-    let rows = session.query(sql, &[(&thread_ids, Type::TEXT_ARRAY)])?;
+    let rows = session.query(sql, &params![thread_ids])?;
     let budgets = rows.iter().map(|row| Budget {
         thread_id: row.get(0),
         head: row.get(1),

@@ -21,6 +21,9 @@ pub struct Checkpoints {
     pub(crate) keys: Keys,
 }
 
+/// A thread, and the channel and number of some of its value rows.
+pub(super) type Named<'a> = (&'a str, BTreeSet<(&'a str, i64)>);
+
 fn in_channel(error: Error, channel: &str) -> Error {
     match channel {
         "" => error.context("its state"),
@@ -29,21 +32,11 @@ fn in_channel(error: Error, channel: &str) -> Error {
 }
 
 impl Checkpoints {
-    pub(super) fn new(keys: Keys) -> Self {
-        Self {
-            heads: VecDeque::new(),
-            values: Values::default(),
-            keys,
-        }
-    }
-
-    /// Their thread, and the channel and number of each value row that they name.
-    pub(super) fn named(&self) -> (&str, BTreeSet<(&str, i64)>) {
+    /// The value rows that the heads name.
+    pub(super) fn named(&self) -> Named<'_> {
         let thread_id = self.heads.front().map_or("", |head| &head.thread_id);
-        (
-            thread_id,
-            self.heads.iter().flat_map(HeadRow::named).collect(),
-        )
+        let rows = self.heads.iter().flat_map(HeadRow::named);
+        (thread_id, rows.collect())
     }
 
     /// The id of the checkpoint that comes next.
@@ -54,7 +47,7 @@ impl Checkpoints {
     /// Whether every row that they need has come.
     pub(super) fn is_complete(&self) -> bool {
         let mut named = self.heads.iter().flat_map(HeadRow::named);
-        named.all(|(channel, number)| self.values.has(channel, number))
+        named.all(|(channel, number)| self.values.get(channel, number).is_some())
             && self.values.has_every_base()
     }
 
@@ -85,12 +78,9 @@ impl Checkpoints {
     /// the others.
     pub(crate) fn check_next(&mut self) -> Option<Result<()>> {
         self.advance(|values, mut outline, numbers, _| {
-            let Checkpoint {
-                metadata,
-                channel_versions,
-                ..
-            } = &outline.checkpoint;
-            let texts = [metadata.as_str(), channel_versions.as_str(), &outline.shape];
+            let own = &outline.checkpoint;
+            let (metadata, versions) = (own.metadata.as_str(), own.channel_versions.as_str());
+            let texts = [metadata, versions, &outline.shape];
             texts
                 .iter()
                 .try_for_each(|it| tokens::check(it.as_bytes()))?;
@@ -102,7 +92,7 @@ impl Checkpoints {
     }
 }
 
-/// Puts each value in its place in the shape.
+/// Puts each value where the shape has a `null` for it.
 fn assemble(
     values: &Values,
     mut outline: Outline,

@@ -3,11 +3,9 @@
 use std::collections::HashMap;
 use std::time::Duration;
 
-use postgres::types::Type;
-
-use super::Session;
 use super::calls::{self, Arguments};
 use super::unanswered::Families;
+use super::{Session, params};
 use crate::format::numbers::random;
 use crate::{Error, ErrorKind, Result};
 
@@ -58,7 +56,7 @@ pub(super) fn require_held(session: &mut Session, families: &Families) -> Result
     ours.retain(|root, _| families.has(root));
     for (root, holder) in &ours {
         let sql = "SELECT FROM neograph_pg_claims WHERE thread_id = $1 AND holder = $2";
-        let held = session.query(sql, &[(root, Type::TEXT), (holder, Type::INT8)])?;
+        let held = session.query(sql, &params![root, holder])?;
         // One that was released meanwhile was not lost.
         if held.is_empty() && session.shared.claim_on(root) == Some(*holder) {
             return Err(lost(root));
@@ -120,17 +118,12 @@ fn extend(session: &mut Session, rows: &str, leases: &[Lease]) -> Result<usize> 
         WHERE thread_id = ANY ({rows}) AND $2::jsonb ? holder::text
         RETURNING true"
     );
-    let params = [(&roots as _, Type::TEXT_ARRAY), (&ttls as _, Type::TEXT)];
-    Ok(session.query(&sql, &params)?.len())
+    Ok(session.query(&sql, &params![roots, ttls])?.len())
 }
 
 pub(crate) fn release(session: &mut Session, leases: &[Lease]) -> Result<()> {
     let pairs = leases.iter().map(|lease| (&lease.root, lease.holder));
     let (roots, holders): (Vec<_>, Vec<_>) = pairs.unzip();
     let sql = "DELETE FROM neograph_pg_claims WHERE thread_id = ANY ($1) AND holder = ANY ($2)";
-    let params = [
-        (&roots as _, Type::TEXT_ARRAY),
-        (&holders as _, Type::INT8_ARRAY),
-    ];
-    session.query(sql, &params).map(drop)
+    session.query(sql, &params![roots, holders]).map(drop)
 }

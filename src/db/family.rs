@@ -3,10 +3,9 @@
 use std::collections::{BTreeSet, HashMap};
 
 use postgres::Row;
-use postgres::types::Type;
 
 use super::calls::Arguments;
-use super::{Session, Shared, tables};
+use super::{Session, Shared, params, tables};
 use crate::Result;
 use crate::lineage::{self, Search};
 
@@ -89,8 +88,7 @@ fn search(session: &mut Session, thread_ids: &[String]) -> Result<Vec<Row>> {
         "SELECT member.thread_id FROM {searches} AS search (key, tenant),
             LATERAL ({{subgraphs}}) AS member"
     );
-    let params = [&keys, &tenants].map(|array| (array as _, Type::TEXT_ARRAY));
-    tables::read(session, &sql, &params)
+    tables::read(session, &sql, &params![keys, tenants])
 }
 
 /// The subgraphs whose [keys](lineage::FAMILY_KEY) come next after `after`, as each one's key and
@@ -100,10 +98,7 @@ pub(crate) fn subgraphs_after(
     after: &str,
     rows: usize,
 ) -> Result<Vec<(String, String)>> {
-    let params = [
-        (&after as _, Type::TEXT),
-        (&tables::bigint(rows) as _, Type::INT8),
-    ];
+    let params = params![after, tables::bigint(rows)];
     let found = tables::read(session, include_str!("sql/subgraphs_after.sql"), &params)?;
     Ok(found.iter().map(|row| (row.get(0), row.get(1))).collect())
 }
@@ -113,11 +108,7 @@ pub(crate) fn erase(session: &mut Session, thread_ids: &[String]) -> Result<()> 
     let roots = BTreeSet::from_iter(thread_ids.iter().map(|id| lineage::root(id)));
     let roots = Vec::from_iter(roots);
     let ours = Vec::from_iter(roots.iter().filter_map(|it| session.shared.claim_on(it)));
-    let params = [
-        (&thread_ids as _, Type::TEXT_ARRAY),
-        (&roots as _, Type::TEXT_ARRAY),
-        (&ours as _, Type::INT8_ARRAY),
-    ];
+    let params = params![thread_ids, roots, ours];
     session.query("SELECT neograph_pg_erase_v3($1, $2, $3)", &params)?;
     (thread_ids.iter()).for_each(|id| session.shared.baselines.forget(id));
     Ok(())

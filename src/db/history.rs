@@ -1,9 +1,8 @@
 //! A thread's order of checkpoints: reading it, and keeping it while they are saved again.
 
 use postgres::Row;
-use postgres::types::Type;
 
-use super::{Param, Session, tables};
+use super::{Session, params, tables};
 use crate::format::envelope;
 use crate::{Error, Json, Result};
 
@@ -16,12 +15,11 @@ pub(crate) fn page(
     filter: Option<&Json>,
     limit: usize,
 ) -> Result<Vec<Row>> {
-    let thread: Param = (&thread_id, Type::TEXT);
     let (mut below, mut timestamp, mut step, mut id) = (i64::MAX, 0_i64, 0_i64, None);
     if let Some(before) = before {
         let sql = "SELECT save_seq, timestamp_ms, step FROM neograph_checkpoints
             WHERE thread_id = $1 AND checkpoint_id = $2";
-        let rows = tables::read(session, sql, &[thread.clone(), (&before, Type::TEXT)])?;
+        let rows = tables::read(session, sql, &params![thread_id, before])?;
         let row = rows.first().ok_or_else(|| {
             Error::invalid(format!(
                 "thread {thread_id:?} has no checkpoint {before:?} to go on from"
@@ -32,15 +30,10 @@ pub(crate) fn page(
             None => (below, timestamp, step, id) = (i64::MIN, row.get(1), row.get(2), Some(before)),
         }
     }
-    let params: [Param; 8] = [
-        thread,
-        (&filter.map(Json::as_str), Type::TEXT),
-        (&tables::bigint(limit), Type::INT8),
-        (&below, Type::INT8),
-        (&timestamp, Type::INT8),
-        (&step, Type::INT8),
-        (&id, Type::TEXT),
-        (&envelope::ENVELOPE, Type::TEXT),
+    let (filter, limit) = (filter.map(Json::as_str), tables::bigint(limit));
+    let envelope = envelope::ENVELOPE;
+    let params = params![
+        thread_id, filter, limit, below, timestamp, step, id, envelope
     ];
     tables::read(session, include_str!("sql/history.sql"), &params)
 }
@@ -53,8 +46,7 @@ pub(crate) fn find(session: &mut Session, thread_id: &str, prefix: &str) -> Resu
         UNION ALL (SELECT checkpoint_id FROM neograph_checkpoints
             WHERE thread_id = $1 AND $2 <> '' AND starts_with(checkpoint_id, $2))
         LIMIT 2";
-    let params: [Param; 2] = [(&thread_id, Type::TEXT), (&prefix, Type::TEXT)];
-    let rows = tables::read(session, sql, &params)?;
+    let rows = tables::read(session, sql, &params![thread_id, prefix])?;
     match Vec::<&str>::from_iter(rows.iter().map(|row| row.get(0)))[..] {
         [] => Ok(None),
         ref ids if ids.contains(&prefix) => Ok(Some(prefix.to_owned())),
@@ -90,7 +82,7 @@ pub(crate) fn hold(session: &mut Session, wanted: &[(&str, Vec<&str>)]) -> Resul
         let sql = "UPDATE neograph_checkpoints SET save_seq = 1
             WHERE thread_id = $1 AND checkpoint_id = $2";
         let key = [0, 1].map(|column| row.get::<_, &str>(column));
-        session.query(sql, &[(&key[0], Type::TEXT), (&key[1], Type::TEXT)])?;
+        session.query(sql, &params![key[0], key[1]])?;
     }
     Ok(())
 }
@@ -106,10 +98,7 @@ pub(crate) fn backdate(
         SET ngpg_saved_at = to_timestamp(old.saved_at / 1000.0)
         FROM unnest($2, $3) AS old (id, saved_at)
         WHERE c.thread_id = $1 AND c.checkpoint_id = old.id AND c.checkpoint_id = ANY ($2)";
-    let params: [Param; 3] = [
-        (&thread_id, Type::TEXT),
-        (&ids, Type::TEXT_ARRAY),
-        (&times, Type::INT8_ARRAY),
-    ];
-    session.query(sql, &params).map(drop)
+    session
+        .query(sql, &params![thread_id, ids, times])
+        .map(drop)
 }

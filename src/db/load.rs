@@ -3,14 +3,12 @@
 //! The engine's loads take one round trip, through a function. [`fetch`] takes several, and works
 //! on any rows: those of unmigrated tables, format 1's, and damaged ones.
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::HashMap;
 
-use postgres::types::Type;
-
-use super::checkpoints::Checkpoints;
+use super::checkpoints::{Checkpoints, Named};
 use super::head_row::HeadRow;
 use super::values::Values;
-use super::{Param, Session, tables};
+use super::{Param, Session, params, tables};
 use crate::{Checkpoint, Error, ErrorKind, Result};
 
 /// A value row as `neograph_pg_load_v2` gives it, after the column for a head.
@@ -36,11 +34,7 @@ pub(crate) fn load(session: &mut Session, pick: Pick) -> Result<Checkpoints> {
         Pick::InThread(thread_id, id) => (Some(thread_id), Some(id), 1),
         Pick::Anywhere(id) => (None, Some(id), 1),
     };
-    let params: [Param; 3] = [
-        (&thread_id, Type::TEXT),
-        (&id, Type::TEXT),
-        (&most, Type::INT8),
-    ];
+    let params = params![thread_id, id, most];
     if tables::unmigrated(session)?.is_none() {
         match quickly(session, pick, &params) {
             Ok(loaded) if loaded.is_complete() => return Ok(loaded),
@@ -50,23 +44,23 @@ pub(crate) fn load(session: &mut Session, pick: Pick) -> Result<Checkpoints> {
             Ok(_) => {}
         }
     }
-    let mut loaded = tables::snapshot(session, |session| {
+    tables::snapshot(session, |session| {
         let sql = "SELECT {head}, c.ngpg_digest, c.ngpg_sealed FROM neograph_checkpoints AS c
             WHERE ($1 IS NULL OR c.thread_id = $1) AND ($2 IS NULL OR c.checkpoint_id = $2)
             ORDER BY {newest_first} LIMIT $3";
-        let mut loaded = [from_heads(&tables::read(session, sql, &params)?, session)];
-        add_values(session, &mut loaded)?;
-        Ok(loaded.into_iter().next().expect("it was just made"))
-    })?;
-    loaded.values.without_floors = true;
-    Ok(loaded)
+        let mut loaded = from_heads(&tables::read(session, sql, &params)?, session);
+        loaded.values = values(session, loaded.named())?;
+        loaded.values.without_floors = true;
+        Ok(loaded)
+    })
 }
 
-/// Only a call that names its thread runs on one worker, and so in one snapshot.
+/// On Citus, finds the thread of the checkpoint `id` and then loads from that thread. Only a call
+/// that names its thread runs on one worker, and so in one snapshot.
 fn on_its_worker(session: &mut Session, id: &str) -> Result<Checkpoints> {
     let sql = "SELECT thread_id FROM neograph_checkpoints WHERE checkpoint_id = $1
         ORDER BY {newest_first}";
-    for row in tables::read(session, sql, &[(&id, Type::TEXT)])? {
+    for row in tables::read(session, sql, &params![id])? {
         let loaded = load(session, Pick::InThread(row.get(0), id))?;
         if loaded.len() > 0 {
             return Ok(loaded);
@@ -90,11 +84,8 @@ pub(crate) fn one(session: &mut Session, pick: Pick) -> Result<Option<Checkpoint
         }
     })?;
     if let Some(baseline) = baseline {
-        baselines.put(
-            &thread_id,
-            baseline,
-            checkpoint.channel_values.as_str().into(),
-        );
+        let state = checkpoint.channel_values.as_str();
+        baselines.put(&thread_id, baseline, state.into());
     }
     Ok(Some(checkpoint))
 }
@@ -103,8 +94,10 @@ fn is_bad_data(error: &Error) -> bool {
     error.sqlstate().is_some_and(|code| code.starts_with("22"))
 }
 
+/// Loads in one round trip. The function finds each chain by its floor, so the answer may lack rows
+/// of a chain that has none, or a damaged one.
 fn quickly(session: &mut Session, pick: Pick, params: &[Param]) -> Result<Checkpoints> {
-    let mut loaded = Checkpoints::new(session.shared.keys.clone());
+    let mut loaded = from_heads(&[], session);
     let sql = match pick {
         // The tables may have been distributed since the store last looked, and Citus 13.2 crashes
         // looking for the worker of a NULL thread. A subquery keeps the call on the coordinator.
@@ -123,12 +116,12 @@ fn quickly(session: &mut Session, pick: Pick, params: &[Param]) -> Result<Checkp
 }
 
 fn from_heads(rows: &[postgres::Row], session: &Session) -> Checkpoints {
-    let mut loaded = Checkpoints::new(session.shared.keys.clone());
-    let heads = rows
-        .iter()
-        .map(|row| HeadRow::new(row.get(0), row.get(1), row.get(2)));
-    loaded.heads.extend(heads);
-    loaded
+    let head = |row: &postgres::Row| HeadRow::new(row.get(0), row.get(1), row.get(2));
+    Checkpoints {
+        heads: rows.iter().map(head).collect(),
+        values: Values::default(),
+        keys: session.shared.keys.clone(),
+    }
 }
 
 /// For each thread, the checkpoints `c` with these ids that still meet a `condition`, in that order.
@@ -158,7 +151,12 @@ pub(crate) fn fetch(
         let first = loaded[thread].heads.drain(head..).next();
         first.expect("it was counted").id
     });
-    add_values(session, &mut loaded).map(|()| (loaded, left_out))
+    let named = loaded.iter().map(Checkpoints::named);
+    let each = value_rows(session, named, VALUE_COLUMNS)?;
+    for (checkpoints, rows) in loaded.iter_mut().zip(each) {
+        checkpoints.values = Values::from_iter(rows);
+    }
+    Ok((loaded, left_out))
 }
 
 /// The indexes of the thread and the head with which the rows that the heads need pass `bytes`.
@@ -195,32 +193,15 @@ fn first_over(
     Ok(None)
 }
 
-/// Fetches the rows that the heads name. Each of `loaded` is of a thread of its own.
-fn add_values(session: &mut Session, loaded: &mut [Checkpoints]) -> Result<()> {
-    let each = value_rows(
-        session,
-        loaded.iter().map(Checkpoints::named),
-        VALUE_COLUMNS,
-    )?;
-    for (checkpoints, rows) in loaded.iter_mut().zip(each) {
-        checkpoints.values = Values::from_iter(rows);
-    }
-    Ok(())
-}
-
 /// A thread's rows with these channels and numbers, and all that they rest on.
-pub(super) fn values(
-    session: &mut Session,
-    thread_id: &str,
-    keys: BTreeSet<(&str, i64)>,
-) -> Result<Values> {
-    let rows = value_rows(session, [(thread_id, keys)].into_iter(), VALUE_COLUMNS)?;
+pub(super) fn values(session: &mut Session, named: Named) -> Result<Values> {
+    let rows = value_rows(session, [named].into_iter(), VALUE_COLUMNS)?;
     Ok(rows.into_iter().flatten().collect())
 }
 
 fn value_rows<'a>(
     session: &mut Session,
-    wanted: impl Iterator<Item = (&'a str, BTreeSet<(&'a str, i64)>)>,
+    wanted: impl Iterator<Item = Named<'a>>,
     columns: &str,
 ) -> Result<Vec<Vec<postgres::Row>>> {
     let sql = include_str!("sql/values.sql").replace("{columns}", columns);

@@ -3,9 +3,7 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-use postgres::types::Type;
-
-use super::Session;
+use super::{Session, params};
 use crate::{Error, Result, lineage};
 
 /// How long a change that gave way stays away, so that the other client can take the lock.
@@ -46,11 +44,7 @@ impl Locks {
             ARRAY(SELECT neograph_pg_lock_v2($1[1], $2[1]) WHERE cardinality($1) > 0),
             set_config('lock_timeout', '50ms', true),
             ARRAY(SELECT neograph_pg_lock_v2(id, shared) FROM unnest($1, $2) AS u (id, shared))";
-        let params = [
-            (&threads as _, Type::TEXT_ARRAY),
-            (&shared as _, Type::BOOL_ARRAY),
-        ];
-        session.call(sql, &params).map(drop)
+        session.call(sql, &params![threads, shared]).map(drop)
     }
 }
 

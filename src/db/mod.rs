@@ -22,6 +22,7 @@ pub(crate) mod indexes;
 pub(crate) mod load;
 pub(crate) mod locks;
 pub(crate) mod migrate;
+mod params;
 pub(crate) mod pending;
 pub(crate) mod rebase;
 pub(crate) mod receipts;
@@ -46,6 +47,7 @@ mod values;
 pub(crate) mod visibility;
 pub(crate) mod warm_up;
 
+pub(crate) use params::{params, sql_type};
 pub(crate) use session::{Param, Session};
 pub(crate) use shared::Shared;
 pub(crate) use transaction::{Scope, Transaction};

@@ -1,10 +1,8 @@
 //! Pending writes, to and from their table.
 
-use postgres::types::Type;
-
 use super::calls::Arguments;
 use super::records::{self, RecordKey};
-use super::{Param, Session, Shared, tables};
+use super::{Session, Shared, params, tables};
 use crate::format::{limits, pending};
 use crate::{Json, PendingWrite, Result};
 
@@ -25,10 +23,7 @@ impl Step {
     }
 
     pub(crate) fn writes(&self, session: &mut Session) -> Result<Vec<PendingWrite>> {
-        let params = [
-            (&self.thread_id as _, Type::TEXT),
-            (&self.parent_id as _, Type::TEXT),
-        ];
+        let params = params![self.thread_id, self.parent_id];
         let rows = if tables::unmigrated(session)?.is_some() {
             let sql = "SELECT {pending} FROM neograph_checkpoint_writes AS w
                 WHERE w.thread_id = $1 AND w.parent_checkpoint_id = $2 ORDER BY w.seq";
@@ -101,16 +96,16 @@ pub(crate) fn rewrite(session: &mut Session, row: &pending::Row, seq: i64) -> Re
             ngpg_sends = $7, sends_json = neograph_pg_mirror_v2($7),
             ngpg_digest = $8, ngpg_sealed = $9
         WHERE thread_id = $1 AND parent_checkpoint_id = $2 AND task_id = $3 AND seq = $4";
-    let params: [Param; 9] = [
-        (&row.thread_id, Type::TEXT),
-        (&row.parent_id, Type::TEXT),
-        (&row.write.task_id, Type::TEXT),
-        (&seq, Type::INT8),
-        (&row.write.writes.as_str(), Type::TEXT),
-        (&row.write.command.as_str(), Type::TEXT),
-        (&row.write.sends.as_str(), Type::TEXT),
-        (&row.digest, Type::BYTEA),
-        (&row.sealed, Type::BYTEA),
+    let params = params![
+        row.thread_id,
+        row.parent_id,
+        row.write.task_id,
+        seq,
+        row.write.writes.as_str(),
+        row.write.command.as_str(),
+        row.write.sends.as_str(),
+        row.digest,
+        row.sealed
     ];
     session.query(sql, &params).map(drop)
 }
@@ -122,11 +117,7 @@ pub(crate) fn backdate_last(session: &mut Session, step: &Step, time: Option<i64
             SELECT max(seq) FROM neograph_checkpoint_writes
             WHERE thread_id = $1 AND parent_checkpoint_id = $2
         )";
-    let params: [Param; 3] = [
-        (&step.thread_id, Type::TEXT),
-        (&step.parent_id, Type::TEXT),
-        (&time, Type::INT8),
-    ];
+    let params = params![step.thread_id, step.parent_id, time];
     session.query(sql, &params).map(drop)
 }
 

@@ -8,10 +8,8 @@
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use postgres::types::Type;
-
-use super::Session;
 use super::unanswered::{Attempt, Families, Turn};
+use super::{Session, params};
 use crate::format::numbers::random;
 use crate::sync::Mutex;
 use crate::{Error, ErrorKind, Result};
@@ -109,11 +107,8 @@ pub(crate) fn settle(session: &mut Session, wanted: impl Fn(&Families) -> bool) 
 /// Closes an attempt's receipt, and notes what that says, unless another call has done so.
 pub(super) fn settle_one(session: &mut Session, attempt: &Arc<Attempt>) -> Result<()> {
     if attempt.verdict.lock().is_none() {
-        let params = [
-            (&attempt.turn.ledger as _, Type::TEXT),
-            (&attempt.turn.receipt as _, Type::INT8),
-            (&attempt.turn.number as _, Type::INT4),
-        ];
+        let turn = &attempt.turn;
+        let params = params![turn.ledger, turn.receipt, turn.number];
         let row = session.write("SELECT neograph_pg_close_v2($1, $2, $3)", &params)?;
         *attempt.verdict.lock() = Some(row.get(0));
     }

@@ -1,8 +1,7 @@
 //! A thread's records by their keys: its checkpoints, its pending writes and its budget's effects.
 
-use postgres::types::Type;
-
-use super::{Param, Session, tables};
+use super::tables::{self, count};
+use super::{Session, params};
 use crate::Result;
 
 /// The kinds of record, as `record_keys.sql` numbers them.
@@ -17,7 +16,8 @@ const NO_EFFECTS: &str = "(SELECT '' AS thread_id, '' AS bank_generation, '' AS 
 #[derive(Clone)]
 pub(crate) struct RecordKey {
     kind: i32,
-    /// What orders it among its kind. For a pending write, the first is its `seq`.
+    /// The two numbers that order it among its kind; `record_keys.sql` says which they are. For a
+    /// pending write, the first is its `seq`.
     order: [i64; 2],
     /// A pending write's task, or an effect's id.
     name: String,
@@ -65,14 +65,10 @@ pub(crate) fn keys(
         false => NO_EFFECTS,
     };
     let sql = include_str!("sql/record_keys.sql").replace("{effects}", effects);
-    let params: [Param; 6] = [
-        (&tables::bigint(most), Type::INT8),
-        (&after.map_or(-1, |key| key.kind), Type::INT4),
-        (&after.map(|key| key.order[0]), Type::INT8),
-        (&after.map(|key| key.order[1]), Type::INT8),
-        (&after.map(|key| &key.name), Type::TEXT),
-        (&after.map(|key| &key.id), Type::TEXT),
-    ];
+    let (most, kind) = (tables::bigint(most), after.map_or(-1, |key| key.kind));
+    let [major, minor] = [0, 1].map(|nth| after.map(|key| key.order[nth]));
+    let (name, id) = after.map(|key| (&key.name, &key.id)).unzip();
+    let params = params![most, kind, major, minor, name, id];
     let sql = sql.replace("{condition}", condition);
     let each = tables::read_each(session, thread_ids, &sql, &params)?;
     let key = |row: &postgres::Row| RecordKey {
@@ -104,15 +100,15 @@ pub(super) fn rows<'a, K: serde::Serialize>(
         .iter()
         .map(|(thread_id, (_, keys))| (*thread_id, keys));
     let sql = format!(
-        "SELECT stored.*, wanted.place
-        FROM jsonb_array_elements(asked.keys) WITH ORDINALITY AS wanted (key, place),
+        "SELECT stored.*, wanted.position
+        FROM jsonb_array_elements(asked.keys) WITH ORDINALITY AS wanted (key, position),
             LATERAL ({lookup}) AS stored"
     );
     let asked = asked.filter(|(_, keys)| !keys.is_empty());
     let mut found = tables::read_by_keys(session, asked, &sql, &[])?.into_iter();
     let each = lists.into_iter().map(|(_, (keys, _))| {
         let rows = (!keys.is_empty()).then(|| found.next()).flatten();
-        let keyed = |row: postgres::Row| (keys[row.get::<_, i64>("place") as usize - 1], row);
+        let keyed = |row: postgres::Row| (keys[count(&row, "position") as usize - 1], row);
         rows.into_iter().flatten().map(keyed).collect()
     });
     Ok(each.collect())

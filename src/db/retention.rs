@@ -1,9 +1,7 @@
 //! The statements that find and delete what a thread no longer needs.
 
-use postgres::types::Type;
-
 use super::tables::{self, bigint, count};
-use super::{Param, Session};
+use super::{Session, params};
 use crate::{Result, lineage};
 
 /// A thread's checkpoints beyond those that it keeps.
@@ -36,13 +34,9 @@ pub(crate) fn surplus(
     keep: usize,
     most: Option<usize>,
 ) -> Result<Vec<Surplus>> {
-    let params: [Param; 2] = [(&bigint(keep), Type::INT8), (&most.map(bigint), Type::INT8)];
-    let each = tables::read_each(
-        session,
-        thread_ids,
-        include_str!("sql/surplus.sql"),
-        &params,
-    )?;
+    let params = params![bigint(keep), most.map(bigint)];
+    let sql = include_str!("sql/surplus.sql");
+    let each = tables::read_each(session, thread_ids, sql, &params)?;
     let surplus = each.iter().flatten().map(|row| Surplus {
         checkpoints: count(row, "checkpoints"),
         ids: row.get("ids"),
@@ -54,16 +48,13 @@ pub(crate) fn surplus(
 /// Deletes checkpoints, each given by its thread and id, with the pending writes that follow them.
 pub(crate) fn delete_checkpoints(session: &mut Session, keys: &[(&str, String)]) -> Result<()> {
     let (threads, ids): (Vec<&str>, Vec<_>) = keys.iter().map(|(of, id)| (of, id)).unzip();
+    let params = params![threads, ids];
     let tables = [
         ("neograph_checkpoint_writes", "parent_checkpoint_id"),
         ("neograph_checkpoints", "checkpoint_id"),
     ];
     for (table, column) in tables.into_iter().filter(|_| !ids.is_empty()) {
-        let keys: [(&str, Param); 2] = [
-            ("thread_id", (&threads, Type::TEXT_ARRAY)),
-            (column, (&ids, Type::TEXT_ARRAY)),
-        ];
-        tables::delete_by_key(session, table, &keys)?;
+        tables::delete_by_key(session, table, &["thread_id", column], &params)?;
     }
     Ok(())
 }
@@ -95,28 +86,25 @@ pub(crate) fn unnamed_values<'a>(
 
 /// Deletes value rows, each given by its thread, channel and number.
 pub(crate) fn delete_values(session: &mut Session, keys: &[(&str, String, i64)]) -> Result<()> {
-    let columns = keys
-        .iter()
-        .map(|(of, channel, number)| (of, channel, number));
-    let (threads, channels, numbers): (Vec<&str>, Vec<_>, Vec<i64>) = columns.collect();
     if keys.is_empty() {
         return Ok(());
     }
-    let keys: [(&str, Param); 3] = [
-        ("thread_id", (&threads, Type::TEXT_ARRAY)),
-        ("channel", (&channels, Type::TEXT_ARRAY)),
-        ("version", (&numbers, Type::INT8_ARRAY)),
-    ];
-    tables::delete_by_key(session, "neograph_checkpoint_blobs", &keys)
+    let rows = keys
+        .iter()
+        .map(|(thread, name, number)| (thread, name, number));
+    let (threads, channels, numbers): (Vec<&str>, Vec<_>, Vec<i64>) = rows.collect();
+    let columns = ["thread_id", "channel", "version"];
+    let params = params![threads, channels, numbers];
+    tables::delete_by_key(session, "neograph_checkpoint_blobs", &columns, &params)
 }
 
 /// For each of the threads whose paused run could not resume: its id, its latest checkpoint, and a
 /// checkpoint that is missing.
 pub(crate) fn stranded(session: &mut Session, thread_ids: &[String]) -> Result<Vec<[String; 3]>> {
     let each = tables::read_each(session, thread_ids, lineage::STRANDED, &[])?;
-    let rows =
-        (thread_ids.iter().zip(&each)).flat_map(|(id, rows)| rows.iter().map(move |row| (id, row)));
-    Ok(Vec::from_iter(
-        rows.map(|(id, row)| [id.clone(), row.get(0), row.get(1)]),
-    ))
+    let found = thread_ids
+        .iter()
+        .zip(&each)
+        .flat_map(|(id, rows)| (rows.iter()).map(|row| [id.clone(), row.get(0), row.get(1)]));
+    Ok(found.collect())
 }

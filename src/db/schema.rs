@@ -4,11 +4,10 @@ use std::cmp::Ordering;
 use std::sync::LazyLock;
 use std::sync::atomic::Ordering::Relaxed;
 
-use postgres::types::Type;
 use serde::Deserialize;
 
 use super::scripts::{self, FORMAT_VERSION, REVISION};
-use super::{Session, sql};
+use super::{Session, params, sql};
 use crate::{Error, ErrorKind, Result};
 
 pub(crate) const TABLES: [&str; 3] = [
@@ -99,7 +98,7 @@ fn count_distributed(session: &mut Session) -> Result<(usize, usize)> {
     let tables = sql::fill(sql::THREAD_TABLES);
     let tables = Vec::from_iter(tables.split(", "));
     let sql = include_str!("sql/distributed.sql");
-    let row = session.query_one(sql, &[(&tables, Type::TEXT_ARRAY)])?;
+    let row = session.query_one(sql, &params![tables])?;
     let distributed = row.get::<_, i64>(0) as usize;
     Ok((distributed, tables.len() - distributed))
 }
@@ -109,7 +108,7 @@ impl Schema {
     /// store whether the tables are distributed.
     pub(crate) fn inspect(session: &mut Session) -> Result<Self> {
         let sql = scripts::with_indexes(include_str!("sql/inspect.sql"));
-        let row = session.query_one(&sql, &[(&*OBJECTS, Type::TEXT_ARRAY)])?;
+        let row = session.query_one(&sql, &params![*OBJECTS])?;
         if row.get::<_, i32>("server_version") < 120_000 {
             return Err(unusable("PostgreSQL 12 or later is needed".to_owned()));
         }

@@ -6,9 +6,8 @@
 use std::collections::BTreeSet;
 
 use postgres::Row;
-use postgres::types::Type;
 
-use super::{Session, tables};
+use super::{Session, params, tables};
 use crate::Result;
 use crate::format::compress;
 
@@ -54,7 +53,6 @@ fn in_thread(
     thread_id: &str,
     rows: Vec<Row>,
 ) -> Result<Vec<(String, String)>> {
-    let thread = [(&thread_id as _, Type::TEXT)];
     let (mut found, mut values) = (Vec::new(), BTreeSet::new());
     for row in rows {
         let name: String = row.get("name");
@@ -73,7 +71,7 @@ fn in_thread(
         return Ok(found);
     }
     let describe = |(channel, number)| format!("version {number} of channel {channel:?}");
-    for row in session.query(NAMED, &thread)? {
+    for row in session.query(NAMED, &params![thread_id])? {
         let value = (row.get(0), row.get::<_, Option<_>>(1).unwrap_or_default());
         found.extend(values.take(&value).map(|it| (row.get(2), describe(it))));
     }
@@ -88,11 +86,7 @@ fn compressed_differs(
     channel: &str,
     number: i64,
 ) -> Result<bool> {
-    let mut params = vec![
-        (&thread_id as _, Type::TEXT),
-        (&channel as _, Type::TEXT),
-        (&number as _, Type::INT8),
-    ];
+    let params = params![thread_id, channel, number];
     let rows = session.query(&format!("SELECT ngpg_patch FROM {VALUE_ROW}"), &params)?;
     let frame = rows.first().and_then(|row| row.get::<_, Option<&[u8]>>(0));
     // A frame ends in its checksum. One that does not unpack is damage of another kind.
@@ -100,8 +94,7 @@ fn compressed_differs(
     let Some(Ok(text)) = packed.map(|(packed, _)| compress::unpack(packed.into())) else {
         return Ok(false);
     };
-    let text = &*text;
-    params.push((&text, Type::BYTEA));
+    let params = params![thread_id, channel, number, &*text];
     let sql = format!("SELECT FROM {VALUE_ROW} AND neograph_pg_differs_v3(blob_data, $4)");
     Ok(!session.query(&sql, &params)?.is_empty())
 }

@@ -1,10 +1,9 @@
 //! How big and how active a thread is, and how far its run has got.
 
-use postgres::types::Type;
 use serde::{Deserialize, Serialize};
 
-use super::Session;
 use super::tables::{self, count};
+use super::{Session, params};
 use crate::Result;
 
 /// How far a thread's run has got.
@@ -72,7 +71,7 @@ pub(crate) fn summaries(
     rows: Option<i64>,
 ) -> Result<Vec<ThreadInfo>> {
     let sql = include_str!("sql/thread_summary.sql");
-    let each = tables::read_each(session, ids, sql, &[(&rows, Type::INT8)])?;
+    let each = tables::read_each(session, ids, sql, &params![rows])?;
     let summaries = ids.iter().zip(each).map(|(thread_id, rows)| {
         let row = &rows[0];
         let waiting_at: Option<String> = row.get("waiting_at");

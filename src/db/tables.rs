@@ -1,10 +1,9 @@
 //! Queries on the tables themselves, which work before a migration too.
 
 use postgres::Row;
-use postgres::types::Type;
 
 use super::schema::Schema;
-use super::{Param, Session, sql};
+use super::{Param, Session, params, sql};
 use crate::Result;
 
 /// These queries look up one key after another. A planner that takes the tables for small, or every
@@ -69,7 +68,7 @@ pub(super) fn read_by_keys<'a>(
     let json = |keys| serde_json::to_string(&keys).expect("strings and numbers always serialize");
     let (thread_ids, keys): (Vec<_>, Vec<_>) = asked.map(|(id, keys)| (id, json(keys))).unzip();
     let one_by_one = session.shared.is_distributed() || thread_ids.len() < 2;
-    let mut run = |asked: &str, ids: Param, keys: Param| {
+    let mut run = |asked: &str, [ids, keys]: [Param; 2]| {
         let asked = asked.replace("$keys", &format!("${}", params.len() + 2));
         let sql =
             format!("SELECT found.*, asked.nth FROM {asked}, LATERAL ({template}\n) AS found");
@@ -79,15 +78,11 @@ pub(super) fn read_by_keys<'a>(
     if one_by_one {
         let asked = "(SELECT $1 AS thread_id, $keys::jsonb AS keys, 1::bigint AS nth) AS asked";
         let each = thread_ids.iter().zip(&keys);
-        return (each.map(|(id, keys)| run(asked, (id, Type::TEXT), (keys, Type::TEXT)))).collect();
+        return (each.map(|(id, keys)| run(asked, params![*id, *keys]))).collect();
     }
     let asked = "unnest($1, $keys::jsonb[]) WITH ORDINALITY AS asked (thread_id, keys, nth)";
     let mut each = vec![Vec::new(); thread_ids.len()];
-    for row in run(
-        asked,
-        (&thread_ids, Type::TEXT_ARRAY),
-        (&keys, Type::TEXT_ARRAY),
-    )? {
+    for row in run(asked, params![thread_ids, keys])? {
         let nth: i64 = row.get(row.len() - 1);
         each[nth as usize - 1].push(row);
     }
@@ -108,15 +103,15 @@ pub(crate) fn snapshot<T>(
     })
 }
 
-/// Deletes the rows of `table` that match one position of the arrays in `keys`, each of which is
-/// for a column. The first is `thread_id`.
+/// Deletes the rows of `table` whose `columns` match one position of the arrays in `params`, which
+/// has an array for each column. The first column is `thread_id`.
 pub(super) fn delete_by_key(
     session: &mut Session,
     table: &str,
-    keys: &[(&str, Param)],
+    columns: &[&str],
+    params: &[Param],
 ) -> Result<()> {
-    let (columns, params): (Vec<_>, Vec<_>) = keys.iter().cloned().unzip();
-    let arrays = Vec::from_iter((1..=keys.len()).map(|number| format!("${number}"))).join(", ");
+    let arrays = Vec::from_iter((1..=params.len()).map(|nth| format!("${nth}"))).join(", ");
     let matches = Vec::from_iter(columns.iter().map(|it| format!("t.{it} = k.{it}"))).join(" AND ");
     session.script(JOIN_BY_KEY)?;
     let columns = columns.join(", ");
@@ -128,5 +123,5 @@ pub(super) fn delete_by_key(
     let sql = format!(
         "DELETE FROM {table} AS t USING unnest({arrays}) AS k ({columns}) WHERE {matches}{shards}"
     );
-    session.query(&sql, &params).map(drop)
+    session.query(&sql, params).map(drop)
 }

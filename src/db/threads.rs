@@ -3,10 +3,9 @@
 use std::collections::HashSet;
 
 use postgres::Row;
-use postgres::types::Type;
 
 use super::summary::RunState;
-use super::{Session, tables};
+use super::{Session, params, tables};
 use crate::Result;
 
 /// A pass groups by hashing, at about 200 bytes a thread. Up to 300,000 threads stay in memory.
@@ -39,12 +38,8 @@ impl IdRange<'_> {
     fn read(self, session: &mut Session, sql: &str) -> Result<Vec<Row>> {
         // Unlike `starts_with`, LIKE becomes a range of an index on every release.
         let literal = (self.prefix.replace('\\', r"\\").replace('%', r"\%")).replace('_', r"\_");
-        let params = [
-            (&(literal + "%") as _, Type::TEXT),
-            (&self.after as _, Type::TEXT),
-            (&tables::bigint(self.limit) as _, Type::INT8),
-        ];
-        tables::read(session, sql, &params)
+        let (pattern, limit) = (literal + "%", tables::bigint(self.limit));
+        tables::read(session, sql, &params![pattern, self.after, limit])
     }
 }
 

@@ -7,11 +7,9 @@
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use postgres::types::Type;
-
 use super::locks::{self, Locks};
 use super::unanswered::{Attempt, Families, Turn};
-use super::{Session, claims, receipts, tables};
+use super::{Session, claims, params, receipts, sql, tables};
 use crate::{Result, lineage};
 
 /// The threads that a transaction changes, and what other stores' claims on them mean.
@@ -84,9 +82,8 @@ impl<T> Transaction<T> {
         let committed = session.transaction(|session| {
             session.script(tables::USE_INDEXES)?;
             if let Scope::Everything = scope {
-                tables::read(
-                    session,
-                    "SELECT pg_advisory_xact_lock({all_threads}, 0)",
+                session.query(
+                    &sql::fill("SELECT pg_advisory_xact_lock({all_threads}, 0)"),
                     &[],
                 )?;
             }
@@ -113,14 +110,8 @@ fn enter(session: &mut Session, scope: Scope, first: &str, turn: &Turn) -> Resul
     let root = matches!(scope, Scope::Writing(_)).then(|| lineage::root(first));
     let claim = root.as_ref().and_then(|root| session.shared.claim_on(root));
     let sql = "SELECT neograph_pg_enter_v2($1, $2, $3, $4, $5, $6, 1, true)";
-    let params = [
-        (&first as _, Type::TEXT),
-        (&root as _, Type::TEXT),
-        (&claim as _, Type::INT8),
-        (&turn.ledger as _, Type::TEXT),
-        (&turn.receipt as _, Type::INT8),
-        (&turn.number as _, Type::INT4),
-    ];
+    let (ledger, receipt) = (&turn.ledger, turn.receipt);
+    let params = params![first, root, claim, ledger, receipt, turn.number];
     let refusal: Option<String> = session.call(sql, &params)?[0].get(0);
     (refusal.zip(root)).map_or(Ok(()), |(word, root)| Err(claims::conflict(&word, &root)))
 }

@@ -50,10 +50,6 @@ impl Values {
         self.rows.get(channel).into_iter().flat_map(HashMap::values)
     }
 
-    pub(super) fn has(&self, channel: &str, number: i64) -> bool {
-        self.get(channel, number).is_some()
-    }
-
     pub(super) fn has_every_base(&self) -> bool {
         let whole = |rows: &HashMap<i64, ValueRow>| {
             let mut bases = rows.values().filter_map(|row| row.base);
@@ -79,9 +75,9 @@ impl Values {
         Ok(self.named(channel, number)?.digest.unwrap_or_default())
     }
 
-    /// The size of those of the `number` values that are stored as plain text.
-    pub(super) fn least_bytes(&self, number: &BTreeMap<String, i64>) -> usize {
-        let rows = number
+    /// The size of the plain text in these rows, which is about the least that their state takes.
+    pub(super) fn least_bytes(&self, numbers: &BTreeMap<String, i64>) -> usize {
+        let rows = numbers
             .iter()
             .filter_map(|(channel, &number)| self.get(channel, number));
         rows.map(|row| row.text().len()).sum()

@@ -1,7 +1,7 @@
 //! The handle by which a caller waits for, or is called back with, one operation.
 
 use std::ops::ControlFlow;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
 use super::Pool;
@@ -10,7 +10,7 @@ use super::job::{Effect, Task, Work};
 use crate::db::Session;
 use crate::db::batch::Write;
 use crate::fork::Generation;
-use crate::sync::{Condvar, Mutex};
+use crate::sync::Mutex;
 use crate::{Access, Error, Result};
 
 /// An operation that has not started. [`wait`](Self::wait) or [`start`](Self::start) runs it.
@@ -30,13 +30,6 @@ pub struct Canceller {
     pool: Arc<Pool>,
     caller: Arc<Caller>,
     started_in: Generation,
-}
-
-/// Where a blocking caller's answer is left.
-struct Mailbox<T> {
-    answer: Option<Result<T>>,
-    /// A caller that ran its own call is not, and waking it would cost a system call.
-    is_watched: bool,
 }
 
 impl Call<()> {
@@ -79,7 +72,7 @@ impl<T: Send + 'static> Call<T> {
         self
     }
 
-    /// Makes it rest between its steps.
+    /// Makes the call rest between its steps, each time for as long as `pauses` says.
     pub(crate) fn pausing(mut self, pauses: impl FnMut() -> Duration + Send + 'static) -> Self {
         if let Ok(Some(Work::Task(task))) = &mut self.work {
             task.pauses = Some(Box::new(pauses));
@@ -136,28 +129,13 @@ impl<T: Send + 'static> Call<T> {
 
     /// Runs the operation, and blocks until it ends.
     pub fn wait(self) -> Result<T> {
-        let empty = Mailbox {
-            answer: None,
-            is_watched: false,
-        };
-        let shared = Arc::new((Mutex::new(empty), Condvar::default()));
-        let sender = Arc::clone(&shared);
-        self.submit(super::background::client_works_here(), move |result| {
-            let mut mailbox = sender.0.lock();
-            mailbox.answer = Some(result);
-            if mailbox.is_watched {
-                drop(mailbox);
-                sender.1.notify_one();
-            }
-        });
-        let mut mailbox = shared.0.lock();
-        mailbox.is_watched = true;
-        loop {
-            match mailbox.answer.take() {
-                Some(result) => return result,
-                None => mailbox = shared.1.wait(mailbox, None),
-            }
-        }
+        // Setting this costs a system call only if the caller is asleep, which one that has run its
+        // own call is not.
+        let answer = Arc::new(OnceLock::new());
+        let sender = Arc::clone(&answer);
+        let send = move |result| drop(sender.set(Mutex::new(Some(result))));
+        self.submit(super::background::client_works_here(), send);
+        answer.wait().lock().take().expect("only this takes it")
     }
 
     /// Starts the operation and returns. `done` is called once, on any thread, perhaps before

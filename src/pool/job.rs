@@ -20,13 +20,13 @@ pub(crate) enum Effect {
     Writes,
 }
 
-/// Does a bounded piece of a task. It must be safe to repeat after a failure.
-type Step = Box<dyn FnMut(&mut Session) -> Result<ControlFlow<()>> + Send>;
+/// Does one step, a bounded piece of a task. It must be safe to repeat after a failure.
+type Body = Box<dyn FnMut(&mut Session) -> Result<ControlFlow<()>> + Send>;
 
 /// Work that has a connection to itself, and queues again after each step.
 pub(super) struct Task {
     pub(super) effect: Effect,
-    pub(super) step: Step,
+    pub(super) step: Body,
     /// It goes ahead of all that waits.
     pub(super) urgent: bool,
     /// Says how long it rests, without a connection, before its next step.
@@ -40,7 +40,7 @@ pub(super) enum Work {
 }
 
 impl Task {
-    pub(super) fn new(effect: Effect, step: Step) -> Self {
+    pub(super) fn new(effect: Effect, step: Body) -> Self {
         Self {
             effect,
             step,
@@ -81,10 +81,10 @@ pub(super) struct Job {
     pub(super) alone: bool,
 }
 
-/// What a turn on a connection did for a job.
+/// What became of a job while it had a connection.
 pub(super) enum Outcome {
     Finished(Result<()>),
-    /// It needs another turn.
+    /// It needs a connection again.
     Again,
 }
 

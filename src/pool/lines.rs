@@ -145,16 +145,16 @@ impl Lines {
         batch
     }
 
-    /// Takes back a job that needs another turn.
+    /// Takes back a job that has to run again.
     pub(super) fn requeue(&mut self, mut job: Job, now: Instant) {
         job.queued = now;
         match &mut job.work {
             Work::Task(task) => {
-                // Each step has its own deadline and its own place in line.
+                // Each step has its own deadline, and goes to the back of the line.
                 job.queued += task.pauses.as_mut().map_or(Duration::ZERO, |next| next());
                 job.deadline = job.queued + self.timeout;
-                let place = self.resting.partition_point(|it| it.queued <= job.queued);
-                self.resting.insert(place, job);
+                let index = self.resting.partition_point(|it| it.queued <= job.queued);
+                self.resting.insert(index, job);
                 self.wake(now);
             }
             Work::Write(write) => {
@@ -171,7 +171,7 @@ impl Lines {
         }
     }
 
-    /// Lets a thread's next write take the place that its arrival earned.
+    /// Moves a thread's next write from its backlog to the line of writes, in order of arrival.
     pub(super) fn release(&mut self, thread_id: &str) {
         match self
             .backlogs
@@ -179,8 +179,8 @@ impl Lines {
             .and_then(VecDeque::pop_front)
         {
             Some(job) => {
-                let place = self.writes.partition_point(|other| other.id < job.id);
-                self.writes.insert(place, job);
+                let index = self.writes.partition_point(|other| other.id < job.id);
+                self.writes.insert(index, job);
             }
             None => drop(self.backlogs.remove(thread_id)),
         }

@@ -64,7 +64,8 @@ fn within<T>(
 ) -> Result<T> {
     let deadline = Instant::now() + time;
     slot.leash.arm(Some(deadline));
-    body(slot, deadline).map_err(|error| slot.discard(name_timeout(error, pool, deadline), pool))
+    let result = body(slot, deadline).map_err(|error| name_timeout(error, pool, deadline));
+    result.inspect_err(|error| slot.discard(error, pool))
 }
 
 fn open(pool: &Pool) -> Result<Slot> {
@@ -76,28 +77,21 @@ fn open(pool: &Pool) -> Result<Slot> {
 }
 
 fn prepare(pool: &Pool, slot: &mut Slot) -> Result<Schema> {
-    within(
-        pool,
-        slot,
-        pool.options.timeout,
-        |slot, deadline| match pool.options.access {
-            Access::ReadWrite => migrate::upgrade(slot.session(pool)?, deadline),
-            Access::ReadOnly => Schema::inspect(slot.session(pool)?),
-        },
-    )
+    let body = |slot: &mut Slot, deadline| match pool.options.access {
+        Access::ReadWrite => migrate::upgrade(slot.session(pool)?, deadline),
+        Access::ReadOnly => Schema::inspect(slot.session(pool)?),
+    };
+    within(pool, slot, pool.options.timeout, body)
 }
 
-/// An error from the server leaves the connection usable.
+/// Never fails the opening. An error from the server leaves the connection usable, and any other
+/// has it replaced.
 fn warm_up(pool: &Pool, slot: &mut Slot) {
-    let _ = within(
-        pool,
-        slot,
-        pool.options.timeout,
-        |slot, _| match warm_up::run(slot.session(pool)?) {
-            Err(error) if error.sqlstate().is_none() => Err(error),
-            _ => Ok(()),
-        },
-    );
+    let body = |slot: &mut Slot, _| match warm_up::run(slot.session(pool)?) {
+        Err(error) if error.sqlstate().is_none() => Err(error),
+        _ => Ok(()),
+    };
+    let _ = within(pool, slot, pool.options.timeout, body);
 }
 
 fn index(pool: &Pool, slot: &mut Slot, guard: &mut Slot) -> Result<()> {

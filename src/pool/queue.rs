@@ -104,7 +104,7 @@ impl Queue {
         (slot, jobs)
     }
 
-    /// Takes back a slot and the jobs that need another turn, and returns the others.
+    /// Takes back a slot and the jobs that have to run again, and returns the others.
     pub(super) fn finish(
         &mut self,
         slot: Slot,

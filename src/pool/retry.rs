@@ -15,19 +15,6 @@ use crate::{Access, Error, ErrorKind, Result};
 /// Tries after a deadlock, a serialization failure, or a lost race for a pending write's number.
 const CONFLICT_RETRIES: u32 = 4;
 
-pub(super) struct Attempts<T> {
-    pub(super) result: Result<T>,
-    /// At least one attempt was sent and got no answer.
-    pub(super) unanswered: bool,
-}
-
-/// How far a failed attempt got.
-enum Stage {
-    /// No statement was running.
-    Unsent,
-    Sent,
-}
-
 /// What a failure calls for.
 #[derive(PartialEq)]
 enum Remedy {
@@ -60,31 +47,30 @@ impl Remedy {
 }
 
 impl Slot {
-    /// Runs `body`, unless too little of its time is left.
+    /// Runs `body` on the slot's connection, unless too little of the call's time is left.
     ///
-    /// A queue that has backed up to the deadline would otherwise stay there: each call gets a
-    /// moment, runs out, and costs the connection that the next one needs. So a call needs a tenth
-    /// of its time, and half of it once less has proved too little.
+    /// Without that check, a queue that has backed up to the deadline would stay there: each call
+    /// would start with a moment to spare, time out, and cost the connection that the next one needs.
+    /// So a call starts only with a tenth of the store's timeout left. If the slot's last call
+    /// started with under half and still timed out, this one needs half.
     pub(super) fn run<T>(
         &mut self,
         pool: &Pool,
         effect: Effect,
         deadline: Instant,
         body: impl FnMut(&mut Session) -> Result<T>,
-    ) -> Attempts<T> {
+    ) -> Result<T> {
         let timeout = pool.options.timeout;
         let left = deadline.saturating_duration_since(Instant::now());
+        self.unanswered = false;
         if left < timeout / if self.behind { 2 } else { LEAST_SHARE } {
-            return Attempts {
-                result: Err(waited_too_long(timeout)),
-                unanswered: false,
-            };
+            return Err(waited_too_long(timeout));
         }
-        let attempts = self.persist(pool, effect, deadline, body);
+        let result = self.persist(pool, effect, deadline, body);
         let ran_out = |error: &Error| error.kind() == ErrorKind::Timeout;
-        self.behind = left < timeout / 2 && attempts.result.as_ref().is_err_and(ran_out);
+        self.behind = left < timeout / 2 && result.as_ref().is_err_and(ran_out);
         self.recycle();
-        attempts
+        result
     }
 
     /// Runs `body`, and again wherever another try can help.
@@ -94,21 +80,27 @@ impl Slot {
         effect: Effect,
         deadline: Instant,
         mut body: impl FnMut(&mut Session) -> Result<T>,
-    ) -> Attempts<T> {
-        let mut unanswered = false;
+    ) -> Result<T> {
         let (mut reconnected, mut repaired, mut conflicts) = (false, false, 0);
         let mut remedy = Remedy::None;
-        let result = loop {
-            let attempt = self.attempt(pool, effect, deadline, |session| {
+        let leash = Arc::clone(&self.leash);
+        // To the client, an abort looks like a broken socket.
+        let explain = |error: Error| match leash.abort_reason() {
+            Some(reason) if error.kind() == ErrorKind::Connection => reason,
+            _ => name_timeout(error, pool, deadline),
+        };
+        loop {
+            // A failure to connect, or an abort before `body` starts, ends the call: nothing was sent.
+            let session = contain(|| self.sound_session(pool, effect)).map_err(explain)?;
+            let attempt = || {
                 if remedy == Remedy::Repair {
                     repair(session, deadline)?;
                 }
                 body(session)
-            });
-            let mut error = match attempt {
-                Ok(value) => break Ok(value),
-                Err((Stage::Unsent, error)) => break Err(error),
-                Err((Stage::Sent, error)) => error,
+            };
+            let error = match leash.unless_aborted(|| contain(attempt))? {
+                Ok(value) => return Ok(value),
+                Err(error) => explain(error),
             };
             remedy = Remedy::of(&error);
             if remedy == Remedy::FindPrimary {
@@ -117,39 +109,17 @@ impl Slot {
                 pool.local.doubts.lock().doubted = Some(Instant::now());
             }
             if matches!(remedy, Remedy::Reconnect | Remedy::Abandon) {
-                unanswered = true;
-                error = self.discard(error, pool);
+                self.unanswered = true;
+                self.discard(&error, pool);
             }
             match remedy {
                 Remedy::Reconnect | Remedy::FindPrimary if !reconnected => reconnected = true,
                 Remedy::Repair if !repaired => repaired = true,
                 Remedy::Repeat if conflicts < CONFLICT_RETRIES => conflicts += 1,
-                _ => break Err(error),
+                _ => return Err(error),
             }
             pool.count(|stats| stats.retries += 1);
-        };
-        Attempts { result, unanswered }
-    }
-
-    fn attempt<T>(
-        &mut self,
-        pool: &Pool,
-        effect: Effect,
-        deadline: Instant,
-        body: impl FnOnce(&mut Session) -> Result<T>,
-    ) -> std::result::Result<T, (Stage, Error)> {
-        let leash = Arc::clone(&self.leash);
-        // To the client, an abort looks like a broken socket.
-        let failed = |stage, error: Error| match leash.abort_reason() {
-            Some(reason) if error.kind() == ErrorKind::Connection => (stage, reason),
-            _ => (stage, name_timeout(error, pool, deadline)),
-        };
-        let session = contain(|| self.sound_session(pool, effect))
-            .map_err(|error| failed(Stage::Unsent, error))?;
-        leash
-            .unless_aborted(|| contain(|| body(session)))
-            .map_err(|reason| (Stage::Unsent, reason))?
-            .map_err(|error| failed(Stage::Sent, error))
+        }
     }
 }
 

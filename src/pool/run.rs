@@ -1,11 +1,10 @@
-//! One turn on a connection: a step of a task, or a batch of writes.
+//! What runs while a connection is taken from the pool: a step of a task, or a batch of writes.
 
 use std::ops::ControlFlow;
 use std::time::Instant;
 
 use super::Pool;
 use super::job::{Effect, Job, Outcome, Work, in_doubt};
-use super::retry::Attempts;
 use super::slot::Slot;
 use crate::db::batch::{self, Applied};
 use crate::db::receipts;
@@ -36,9 +35,10 @@ fn step(pool: &Pool, slot: &mut Slot, job: &mut Job) -> Outcome {
     let Work::Task(task) = &mut job.work else {
         unreachable!("a job without a thread is a task");
     };
-    let Attempts { result, unanswered } = slot.run(pool, task.effect, job.deadline, |session| {
+    let result = slot.run(pool, task.effect, job.deadline, |session| {
         if task.effect == Effect::Reads {
-            // Or a write that seemed not to be there could still arrive after this has looked.
+            // An unanswered write may still be on its way. Closing its receipt first means that it
+            // cannot arrive after this read has found it absent.
             let root = || job.caller.thread_id.as_deref().map(lineage::root);
             receipts::settle(session, |it| root().is_none_or(|root| it.has(&root)))?;
         }
@@ -55,7 +55,7 @@ fn step(pool: &Pool, slot: &mut Slot, job: &mut Job) -> Outcome {
     match result {
         Ok(ControlFlow::Break(())) => Outcome::Finished(Ok(())),
         Ok(ControlFlow::Continue(())) => Outcome::Again,
-        Err(error) if unanswered && task.effect == Effect::Writes && !is_definite(&error) => {
+        Err(error) if slot.unanswered && task.effect == Effect::Writes && !is_definite(&error) => {
             job.fail(in_doubt(error))
         }
         Err(error) => job.fail(error),
@@ -63,7 +63,7 @@ fn step(pool: &Pool, slot: &mut Slot, job: &mut Job) -> Outcome {
 }
 
 fn writes(pool: &Pool, slot: &mut Slot, jobs: &mut [Job]) -> Vec<Outcome> {
-    let Attempts { result, .. } = slot.run(pool, Effect::Writes, jobs[0].deadline, |session| {
+    let result = slot.run(pool, Effect::Writes, jobs[0].deadline, |session| {
         // Chosen anew for each attempt, because a cancelled write is never retried.
         let (mut indexes, mut writes) = (Vec::new(), Vec::new());
         for (index, job) in jobs.iter_mut().enumerate() {
@@ -85,7 +85,7 @@ fn writes(pool: &Pool, slot: &mut Slot, jobs: &mut [Job]) -> Vec<Outcome> {
             };
             jobs.iter_mut().map(split).collect()
         }
-        // The deadline that passed was the first one's.
+        // The statement ran under the first job's deadline. The others came later and have time left.
         Err(error) if error.kind() == ErrorKind::Timeout => {
             let others = jobs[1..].iter().map(|_| Outcome::Again);
             std::iter::once(jobs[0].fail(error)).chain(others).collect()
@@ -103,24 +103,16 @@ fn settle(
     let mut outcomes: Vec<_> = jobs.iter().map(|_| Outcome::Finished(Ok(()))).collect();
     let (mut done, mut again, mut bytes, mut sent) = (0, 0, 0, 0);
     for (index, applied) in applied {
-        let Work::Write(write) = &jobs[index].work else {
-            continue;
-        };
-        match applied {
-            Applied::Resend => {
-                outcomes[index] = Outcome::Again;
-                again += 1;
-                continue;
+        match (applied, &jobs[index].work) {
+            (Applied::Resend, _) => (outcomes[index], again) = (Outcome::Again, again + 1),
+            (Applied::Refused(error), _) => outcomes[index] = Outcome::Finished(Err(error)),
+            (Applied::Done, Work::Write(write)) => {
+                done += 1;
+                bytes += write.bytes() as u64;
+                sent += write.bytes_sent() as u64;
             }
-            Applied::Refused(error) => {
-                outcomes[index] = Outcome::Finished(Err(error));
-                continue;
-            }
-            Applied::Done => {}
+            (Applied::Done, Work::Task(_)) => unreachable!("a batch has only writes"),
         }
-        done += 1;
-        bytes += write.bytes() as u64;
-        sent += write.bytes_sent() as u64;
     }
     pool.count(|stats| {
         stats.batches += u64::from(done > 0);

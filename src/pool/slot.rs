@@ -1,4 +1,4 @@
-//! One place in the pool, and the life of its connection.
+//! The pool's room for one connection, which is replaced when it cannot be trusted.
 
 use std::sync::Arc;
 use std::time::{Duration, Instant};
@@ -16,12 +16,13 @@ const CANCEL_GRACE: Duration = Duration::from_secs(1);
 /// A client never shrinks its buffers, so after a statement this large it is replaced.
 const RECYCLE_BYTES: usize = 16 << 20;
 
-/// What one connection's failure says of those that were last checked before it.
+/// When one connection fails, the others may have too. These are the times of the last such
+/// failures, and each concerns the connections that were last checked before it.
 #[derive(Clone, Copy, Default)]
 pub(super) struct Doubts {
-    /// A call timed out, on a lock or on a dead link. They have to show that they work.
+    /// A call timed out, on a lock or on a dead link. Each connection must pass a check.
     pub(super) doubted: Option<Instant>,
-    /// Their server is gone or demoted. They are replaced.
+    /// The server is gone or demoted. Each connection is replaced.
     pub(super) condemned: Option<Instant>,
 }
 
@@ -36,6 +37,8 @@ pub(super) struct Slot {
     pub(super) leash: Arc<Leash>,
     /// The last call here waited out most of its time, and the rest was not enough.
     pub(super) behind: bool,
+    /// In the last [`run`](Self::run), something was sent and got no answer.
+    pub(super) unanswered: bool,
     open: Option<Open>,
     /// The next connection replaces one that failed.
     lost: bool,
@@ -98,18 +101,15 @@ impl Slot {
     }
 
     /// Gives up the connection. If the statement was abandoned, the server is told to stop it.
-    pub(super) fn discard(&mut self, error: Error, pool: &Pool) -> Error {
+    pub(super) fn discard(&mut self, error: &Error, pool: &Pool) {
+        use ErrorKind::{Cancelled, Closed, Timeout};
         if let Some(Open { session, .. }) = self.open.take() {
             self.lost = true;
-            if matches!(
-                error.kind(),
-                ErrorKind::Timeout | ErrorKind::Cancelled | ErrorKind::Closed
-            ) {
+            if matches!(error.kind(), Timeout | Cancelled | Closed) {
                 let grace = CANCEL_GRACE.min(pool.options.timeout);
                 session.connection.cancel_statement(Instant::now() + grace);
             }
         }
-        error
     }
 
     /// Gives up a connection whose buffers have grown large.
