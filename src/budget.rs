@@ -54,7 +54,7 @@ impl Store {
             let thread_id = thread_id.to_owned();
             move |session: &mut Session| budgets::is_obliged(session, &thread_id)
         });
-        Call::once(&self.pool, Effect::Reads, body)
+        self.read(body)
             .named("requires_managed_budget", Some(thread_id))
     }
 
@@ -119,11 +119,7 @@ impl BudgetChange {
         if let (Some(effect), Storage::Encrypted) = (&mut effect, storage) {
             effect.blank_reply()?;
         }
-        budgets::write(
-            session,
-            &self.thread_id,
-            Some(decision.head.as_str()),
-            effect,
-        )
+        let head = decision.head.as_str();
+        budgets::write(session, &self.thread_id, Some(head), effect)
     }
 }

@@ -7,7 +7,7 @@ pub struct Stats {
     pub calls: u64,
     /// Calls that failed, cancelled ones included.
     pub errors: u64,
-    /// Statements sent again, after a broken connection, a conflict or an outdated hint.
+    /// Statements sent again, after a broken connection, a conflict or an outdated baseline.
     pub retries: u64,
     /// Connections opened in place of lost or discarded ones.
     pub reconnects: u64,

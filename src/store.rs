@@ -36,13 +36,11 @@ impl Store {
     }
 
     fn write(&self, change: Result<Change>) -> Call<()> {
-        Call::write(
-            &self.pool,
-            change.map(|it| Write::new(it, &self.pool.shared)),
-        )
+        let write = change.map(|it| Write::new(it, &self.pool.shared));
+        Call::write(&self.pool, write)
     }
 
-    fn read<T: Send + 'static>(
+    pub(crate) fn read<T: Send + 'static>(
         &self,
         body: Result<impl FnMut(&mut Session) -> Result<T> + Send + 'static>,
     ) -> Call<T> {

@@ -1,6 +1,7 @@
 //! Looking at a store and looking after it, through the Rust API.
 
 mod convert;
+mod counted_once;
 mod expire;
 mod families;
 mod large;

@@ -5,14 +5,14 @@ use std::ops::ControlFlow::{self, Break, Continue};
 use serde::Serialize;
 
 use super::damage::Damage;
-use super::scan::{Page, Part, Progress, Records, Scan, Threads};
+use super::scan::{Page, Part, Records, Scan, Threads};
 use super::sweep::Sweep;
 use crate::db::batch::{self, Change};
 use crate::db::checkpoints::in_checkpoint;
 use crate::db::save::Save;
 use crate::db::{Scope, Session, Shared, Transaction, budgets, locks, pending};
 use crate::format::numbers::COMPACT_MARK;
-use crate::format::pending::Row;
+use crate::format::pending::WriteRow;
 use crate::format::seal::{self, Keys};
 use crate::pool::Effect;
 use crate::{Call, Error, ErrorKind, Result, Storage, Store};
@@ -48,10 +48,10 @@ impl Store {
         to: Storage,
         mut report: impl FnMut(u64, Vec<Damage>) + Send + 'static,
     ) -> Call<Converted> {
-        let step = Target::new(to, &self.pool.shared).and_then(|target| {
+        let step = Converter::new(to, &self.pool.shared).and_then(|converter| {
             let mut convert = Convert {
-                scan: Scan::new(Threads::with_prefix("")?, &target.due),
-                target,
+                scan: Scan::new(Threads::with_prefix("")?, &converter.due),
+                converter,
                 transaction: Transaction::default(),
                 sweep: Sweep::new(Threads::default()),
                 converted: Converted::default(),
@@ -63,9 +63,9 @@ impl Store {
 }
 
 struct Convert {
-    target: Target,
+    converter: Converter,
     scan: Scan,
-    transaction: Transaction<(Outcome, Progress)>,
+    transaction: Transaction<(PageReport, Vec<Part>)>,
     /// Of the threads that have been converted, whose old values are now spare.
     sweep: Sweep<()>,
     converted: Converted,
@@ -73,9 +73,9 @@ struct Convert {
 
 /// What one transaction did.
 #[derive(Default)]
-struct Outcome {
+struct PageReport {
     checkpoints: u64,
-    /// Those, and the checkpoints that were skipped.
+    /// The checkpoints that were rewritten or skipped.
     looked_at: u64,
     skipped: Vec<Damage>,
 }
@@ -87,46 +87,44 @@ impl Convert {
         report: &mut impl FnMut(u64, Vec<Damage>),
     ) -> Result<ControlFlow<Converted>> {
         if !self.sweep.threads.is_done() {
-            return self
-                .sweep
-                .step(session, |_, _| Ok(((), true)))
-                .map(Continue);
+            let nothing_first = |_: &mut Session, _: &[String]| Ok(((), true));
+            return self.sweep.step(session, nothing_first).map(Continue);
         } else if self.scan.is_done() {
             return self.sweep.finish().map(|()| Break(self.converted));
         }
-        let outcome = self.convert_next_page(session)?;
-        self.converted.checkpoints += outcome.checkpoints;
-        self.converted.skipped += outcome.skipped.len() as u64;
-        report(outcome.looked_at, outcome.skipped);
+        let done = self.convert_next_page(session)?;
+        self.converted.checkpoints += done.checkpoints;
+        self.converted.skipped += done.skipped.len() as u64;
+        report(done.looked_at, done.skipped);
         Ok(Continue(()))
     }
 
     /// The threads' locks are held from the load to the save, so nothing newer is overwritten.
-    fn convert_next_page(&mut self, session: &mut Session) -> Result<Outcome> {
-        let (page, mut outcome) = (self.scan.ahead(session)?, Outcome::default());
-        let with_records = page.parts().iter().filter(|part| !part.keys.is_empty());
+    fn convert_next_page(&mut self, session: &mut Session) -> Result<PageReport> {
+        let (page, mut done) = (self.scan.ahead(session)?, PageReport::default());
+        let with_records = page.parts.iter().filter(|part| !part.keys.is_empty());
         let ids = Vec::from_iter(with_records.map(|part| part.thread_id.clone()));
         let converted = match ids.is_empty() {
-            true => Ok((Outcome::default(), page.parts().iter().collect())),
+            true => Ok((PageReport::default(), page.parts.clone())),
             false => (self.transaction).run(session, Scope::Upkeep(&ids), |session| {
-                self.target.convert(session, &page)
+                self.converter.convert(session, &page)
             }),
         };
         match converted {
-            Ok((outcome, progress)) => {
-                self.sweep.threads.add(self.scan.advance(&progress));
-                return Ok(outcome);
+            Ok((done, parts)) => {
+                self.sweep.threads.add(self.scan.advance(&parts));
+                return Ok(done);
             }
             Err(error) if is_refused(&error) || locks::gave_way(&error) => {
                 if let Some((thread_id, id)) = self.scan.isolate(&page, &error)? {
                     let error = in_checkpoint(error, &thread_id, &id);
-                    outcome.looked_at = 1;
-                    outcome.skipped.push(Damage::new(&thread_id, &id, &error));
+                    done.looked_at = 1;
+                    done.skipped.push(Damage::new(&thread_id, &id, &error));
                 }
             }
             Err(error) => return Err(error),
         }
-        Ok(outcome)
+        Ok(done)
     }
 }
 
@@ -136,7 +134,7 @@ fn is_refused(error: &Error) -> bool {
     error.kind() == ErrorKind::Database && matches!(class, Some("22" | "54" | "XX"))
 }
 
-impl Outcome {
+impl PageReport {
     /// Passes over what is wrong with one row. A missing key is wrong with the call.
     fn keep<T>(&mut self, thread_id: &str, id: &str, result: Result<T>) -> Result<Option<T>> {
         match result {
@@ -149,8 +147,8 @@ impl Outcome {
     }
 }
 
-/// The storage to end up with.
-struct Target {
+/// Rewrites pages into one storage.
+struct Converter {
     storage: Storage,
     /// What the old rows are read with.
     keys: Keys,
@@ -158,7 +156,7 @@ struct Target {
     due: String,
 }
 
-impl Target {
+impl Converter {
     fn new(storage: Storage, shared: &Shared) -> Result<Self> {
         let due = match (storage, shared.key_for(storage)) {
             // Rows that NeoGraph's own stores wrote have no shape, and are as they should be.
@@ -186,51 +184,49 @@ impl Target {
         Ok(Self { storage, keys, due })
     }
 
-    /// Converts a page, or as much of it as makes a step's worth.
-    fn convert(&self, session: &mut Session, page: &Page) -> Result<(Outcome, Progress)> {
-        let (mut parts, mut outcome) = (page.fetch(session, true)?, Outcome::default());
-        self.save_again(session, &mut parts, &mut outcome)?;
-        let mut done = Vec::new();
-        for (mut part, records) in parts {
+    /// Converts a page, or as much of it as makes a step's worth. Returns the parts that are done.
+    fn convert(&self, session: &mut Session, page: &Page) -> Result<(PageReport, Vec<Part>)> {
+        let (mut parts, mut records) = page.fetch(session, true)?;
+        let mut done = self.save_again(session, &parts, &mut records)?;
+        for (part, records) in parts.iter_mut().zip(records) {
             match records.checkpoints.next_id() {
                 Some(id) => part.end_before(id),
-                None => self.rewrite_others(session, records, &mut outcome)?,
+                None => self.rewrite_others(session, records, &mut done)?,
             }
-            done.push(part);
         }
-        Ok((outcome, done.iter().collect()))
+        Ok((done, parts))
     }
 
     /// Saves each thread's checkpoints, oldest first. One statement takes the next of every thread.
     fn save_again(
         &self,
         session: &mut Session,
-        parts: &mut [(Part, Records)],
-        outcome: &mut Outcome,
-    ) -> Result<()> {
-        let mut bytes = 0;
-        while bytes < STEP_BYTES && parts.iter().any(|(_, it)| it.checkpoints.len() > 0) {
+        parts: &[Part],
+        records: &mut [Records],
+    ) -> Result<PageReport> {
+        let (mut bytes, mut done) = (0, PageReport::default());
+        while bytes < STEP_BYTES && records.iter().any(|it| it.checkpoints.len() > 0) {
             let mut round = Vec::new();
-            for (Part { thread_id, .. }, Records { checkpoints, .. }) in &mut *parts {
+            for (part, Records { checkpoints, .. }) in parts.iter().zip(&mut *records) {
                 checkpoints.keys = self.keys.clone();
                 let id = checkpoints.next_id().filter(|_| bytes < STEP_BYTES);
                 let Some(id) = id.map(str::to_owned) else {
                     continue;
                 };
-                outcome.looked_at += 1;
+                done.looked_at += 1;
                 let save = checkpoints.next().expect("it has an id").and_then(|it| {
                     let save = Save::new(it, self.storage, &session.shared);
-                    save.map_err(|error| in_checkpoint(error, thread_id, &id))
+                    save.map_err(|error| in_checkpoint(error, &part.thread_id, &id))
                 });
-                if let Some(mut save) = outcome.keep(thread_id, &id, save)? {
+                if let Some(mut save) = done.keep(&part.thread_id, &id, save)? {
                     (save.keeps_place, bytes) = (true, bytes + save.bytes());
                     round.push(Change::Save(Box::new(save)));
                 }
             }
-            outcome.checkpoints += round.len() as u64;
+            done.checkpoints += round.len() as u64;
             batch::apply_all(session, round)?;
         }
-        Ok(())
+        Ok(done)
     }
 
     /// Pending writes differ only in whether they are encrypted, and with which key. A budget's
@@ -239,7 +235,7 @@ impl Target {
         &self,
         session: &mut Session,
         records: Records,
-        outcome: &mut Outcome,
+        done: &mut PageReport,
     ) -> Result<()> {
         let key = session.shared.key_for(self.storage).cloned();
         for pending::StoredWrite { row, seq, .. } in records.writes {
@@ -248,14 +244,14 @@ impl Target {
             }
             let (thread_id, parent_id) = (row.thread_id.clone(), row.parent_id.clone());
             let write = row.open(&self.keys);
-            let new = write.and_then(|it| Row::new(&thread_id, &parent_id, it, key.as_ref()));
-            if let Some(new) = outcome.keep(&thread_id, &parent_id, new)? {
+            let new = write.and_then(|it| WriteRow::new(&thread_id, &parent_id, it, key.as_ref()));
+            if let Some(new) = done.keep(&thread_id, &parent_id, new)? {
                 pending::rewrite(session, &new, seq)?;
             }
         }
         for mut effect in records.effects.into_iter().filter(|_| key.is_some()) {
             let (thread_id, blanked) = (effect.thread_id.clone(), effect.blank_reply());
-            if outcome.keep(&thread_id, "", blanked)? == Some(true) {
+            if done.keep(&thread_id, "", blanked)? == Some(true) {
                 budgets::write(session, &thread_id, None, Some(effect))?;
             }
         }

@@ -81,8 +81,9 @@ struct Erasure {
     dry_run: bool,
     /// Each of `threads` goes with what is below it, even if it is not a root.
     is_by_name: bool,
-    /// Without this, every family is due.
-    expiry: Option<ExpireOptions>,
+    /// How long a family must have been idle. Without this, every family is due.
+    idle: Option<Duration>,
+    include_interrupted: bool,
     threads: Threads,
     /// The tops of the families that were found due, and are yet to be erased.
     due: Threads,
@@ -115,7 +116,8 @@ impl Erasure {
         Ok(Self {
             dry_run: options.dry_run,
             threads: Threads::with_prefix(&options.prefix)?,
-            expiry: Some(options),
+            idle: Some(options.idle),
+            include_interrupted: options.include_interrupted,
             ..Self::default()
         })
     }
@@ -123,8 +125,8 @@ impl Erasure {
     /// Looks at the families of the next threads. It reports those that stay, and in a dry run
     /// those that would go.
     fn judge(&mut self, session: &mut Session) -> Result<Vec<Fate>> {
-        if let (Some(expiry), None) = (&self.expiry, self.threads.idle_since) {
-            let idle = tables::bigint(expiry.idle.as_millis());
+        if let (Some(idle), None) = (self.idle, self.threads.idle_since) {
+            let idle = tables::bigint(idle.as_millis());
             self.threads.idle_since = Some(retention::now(session)? - idle);
         }
         let ids = self.threads.ahead(session, JUDGED)?;
@@ -139,17 +141,15 @@ impl Erasure {
             // One row is enough to tell when a thread was last active.
             let rows = (!self.dry_run).then_some(1);
             for family in tables::snapshot(session, |it| families(it, &tops, rows, false))? {
+                let top = &family[0].thread_id;
                 let spared = rule.and_then(|rule| rule.spares(&family));
                 if !self.dry_run && spared.is_none() {
-                    self.due.add([family[0].thread_id.clone()]);
-                    continue;
-                } else if family.len() > 1 {
-                    self.threads.pass(&family[0].thread_id);
+                    self.due.add([top.clone()]);
+                } else if self.threads.meet(top, family.len() > 1, &ids) {
+                    let is_idle = |it: &&ThreadInfo| rule.is_none_or(|rule| rule.is_idle(it));
+                    let idle = family.iter().filter(is_idle);
+                    fates.extend(idle.filter_map(|thread| fate(thread, spared)));
                 }
-                let idle = family
-                    .iter()
-                    .filter(|it| rule.is_none_or(|rule| rule.is_idle(it)));
-                fates.extend(idle.filter_map(|thread| fate(thread, spared)));
             }
         }
         self.threads.advance(ids.len());
@@ -166,13 +166,10 @@ impl Erasure {
             .run(session, Scope::Upkeep(&locked), |session| {
                 let mut due = families(session, &tops, None, true)?;
                 due.retain(|family| rule.and_then(|rule| rule.spares(family)).is_none());
-                let ids = Vec::from_iter(due.iter().flatten().map(|it| it.thread_id.clone()));
+                let threads = || due.iter().flatten();
+                let ids = Vec::from_iter(threads().map(|it| it.thread_id.clone()));
                 family::erase(session, &ids)?;
-                Ok(due
-                    .iter()
-                    .flatten()
-                    .filter_map(|it| fate(it, None))
-                    .collect())
+                Ok(threads().filter_map(|it| fate(it, None)).collect())
             });
         match erased {
             Ok(fates) => {
@@ -183,10 +180,11 @@ impl Erasure {
         }
     }
 
+    /// The rule of an expiry, once `judge` has read the server's clock. A plain deletion has none.
     fn rule(&self) -> Option<Rule> {
         Some(Rule {
             idle_since: self.threads.idle_since?,
-            include_interrupted: self.expiry.as_ref()?.include_interrupted,
+            include_interrupted: self.include_interrupted,
         })
     }
 }

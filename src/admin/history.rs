@@ -11,7 +11,6 @@ use crate::format::digest::{Digest, digest};
 use crate::format::limits::check_name;
 use crate::format::shape::Layout;
 use crate::format::{envelope, numbers};
-use crate::pool::Effect;
 use crate::{Call, Checkpoint, Error, ErrorKind, Json, Phase, Result, Storage, Store};
 
 /// A page of one thread's history.
@@ -69,30 +68,24 @@ pub struct HistoryEntry {
 impl Store {
     /// One page of a thread's checkpoints, last saved first.
     pub fn history(&self, query: HistoryQuery) -> Call<Vec<HistoryEntry>> {
-        let checked = check_name("thread id", &query.thread_id).and(check_name(
-            "checkpoint id",
-            query.before.as_deref().unwrap_or_default(),
-        ));
+        let before = query.before.as_deref().unwrap_or_default();
+        let checked = check_name("thread id", &query.thread_id);
+        let checked = checked.and(check_name("checkpoint id", before));
         let thread_id = query.thread_id.clone();
         let body = move |session: &mut Session| tables::snapshot(session, |it| page(it, &query));
-        Call::once(&self.pool, Effect::Reads, checked.map(|()| body))
+        self.read(checked.map(|()| body))
             .named("history", Some(&thread_id))
     }
 }
 
 fn page(session: &mut Session, query: &HistoryQuery) -> Result<Vec<HistoryEntry>> {
     let (mut entries, mut before) = (Vec::new(), query.before.clone());
+    let thread_id = &query.thread_id;
     // With keys the server is not shown the filter, so more rows may have to be read.
     loop {
         let filter = query.metadata.as_ref().filter(|_| !has_keys(session));
-        let rows = history::page(
-            session,
-            &query.thread_id,
-            before.as_deref(),
-            filter,
-            query.limit,
-        )?;
-        let loaded = load_where_needed(session, &query.thread_id, &rows)?;
+        let rows = history::page(session, thread_id, before.as_deref(), filter, query.limit)?;
+        let loaded = load_where_needed(session, thread_id, &rows)?;
         for row in &rows {
             let id: &str = row.get("checkpoint_id");
             let entry = entry(session, row, &loaded, query.metadata.as_ref());
@@ -123,8 +116,9 @@ fn changed<T: PartialEq>(now: &Marks<T>, before: Option<&Marks<T>>) -> Vec<Strin
         .collect()
 }
 
-/// The version maps of a checkpoint and its parent, if they tell what changed. A mirrored value
-/// that changes gets another row.
+/// The numbers of the value rows of a checkpoint and of its parent, if those tell what changed. They
+/// do in compatible storage, where each channel has a row and a changed value gets another. In the
+/// other storages the whole state is one row, so the two checkpoints have to be loaded.
 fn maps(row: &Row) -> Option<(Marks<i64>, Option<Marks<i64>>)> {
     let map = |text| {
         let map: Marks<i64> = serde_json::from_str(text).ok()?;
@@ -132,25 +126,25 @@ fn maps(row: &Row) -> Option<(Marks<i64>, Option<Marks<i64>>)> {
             .all(|&number| numbers::is_mirrored(number))
             .then_some(map)
     };
-    let parent = match row.get::<_, Option<&str>>("parent_filed") {
+    let parent = match row.get::<_, Option<&str>>("parent_numbers") {
         Some(text) => Some(map(text)?),
         None => None,
     };
-    Some((map(row.get("filed"))?, parent))
+    Some((map(row.get("numbers"))?, parent))
 }
 
 /// What only loading a checkpoint shows.
-struct Contents {
+struct Opened {
     metadata: Json,
     /// Each channel's version and digest.
     marks: Marks<(i64, Digest)>,
 }
 
-impl Contents {
+impl Opened {
     fn of(checkpoint: Checkpoint) -> Result<Self> {
         let state = checkpoint.channel_values.as_str();
-        let slots = Layout::of(state)?.slots.into_iter();
-        let marks = slots.map(|it| (it.channel, (it.version, digest(state[it.span].as_bytes()))));
+        let extents = Layout::of(state)?.extents.into_iter();
+        let marks = extents.map(|it| (it.channel, (it.version, digest(state[it.span].as_bytes()))));
         Ok(Self {
             marks: marks.collect(),
             metadata: checkpoint.metadata,
@@ -159,15 +153,12 @@ impl Contents {
 }
 
 /// By the checkpoint's id.
-type AllContents = HashMap<String, Result<Contents>>;
+type AllOpened = HashMap<String, Result<Opened>>;
 
 /// Loads the checkpoints whose rows do not tell what changed, and their parents, a page at a time.
-fn load_where_needed(session: &mut Session, thread_id: &str, rows: &[Row]) -> Result<AllContents> {
-    let can_load = |row: &&Row| has_keys(session) || !row.get::<_, bool>("is_sealed");
-    let needed = rows
-        .iter()
-        .filter(can_load)
-        .filter(|row| maps(row).is_none());
+fn load_where_needed(session: &mut Session, thread_id: &str, rows: &[Row]) -> Result<AllOpened> {
+    let can_load = |row: &Row| has_keys(session) || !row.get::<_, bool>("is_sealed");
+    let needed = rows.iter().filter(|it| can_load(it) && maps(it).is_none());
     let mut seen = BTreeSet::new();
     let ids =
         needed.flat_map(|row| ["checkpoint_id", "parent_id"].map(|it| row.get::<_, &str>(it)));
@@ -178,7 +169,7 @@ fn load_where_needed(session: &mut Session, thread_id: &str, rows: &[Row]) -> Re
         let (mut fetched, left_out) = load::fetch(session, &wanted, "true", PAGE_BYTES)?;
         let page = &mut fetched[0];
         while let Some((id, next)) = page.next_id().map(str::to_owned).zip(page.next()) {
-            all.insert(id, next.and_then(Contents::of));
+            all.insert(id, next.and_then(Opened::of));
         }
         let rest = ids.iter().position(|id| Some(*id) == left_out.as_deref());
         ids.drain(..rest.unwrap_or(ids.len()));
@@ -190,7 +181,7 @@ fn load_where_needed(session: &mut Session, thread_id: &str, rows: &[Row]) -> Re
 fn entry(
     session: &Session,
     row: &Row,
-    loaded: &AllContents,
+    loaded: &AllOpened,
     filter: Option<&Json>,
 ) -> Result<Option<HistoryEntry>> {
     let (id, parent_id): (String, String) = (row.get("checkpoint_id"), row.get("parent_id"));

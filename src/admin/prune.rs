@@ -70,7 +70,8 @@ struct Prune {
     keep: usize,
     dry_run: bool,
     sweep: Sweep<Vec<Fate>>,
-    /// The threads of the last step. A long one takes several steps, and counts only in the first.
+    /// The threads that the last step reported. A long thread is trimmed in several steps, but must
+    /// count as one thread, so it counts only in the first.
     counted: HashSet<String>,
 }
 
@@ -85,14 +86,15 @@ impl Removal for Prune {
             return Ok(Some(fates));
         }
         let mut fates = (self.sweep).step(session, |it, ids| trim(it, ids, self.keep, false))?;
-        let ids = HashSet::from_iter(fates.iter().map(|fate| fate.thread_id.clone()));
+        let reported = HashSet::from_iter(fates.iter().map(|fate| fate.thread_id.clone()));
         fates.retain_mut(|fate| {
             let is_new = !self.counted.contains(&fate.thread_id);
             fate.removed.threads *= u64::from(is_new);
             is_new || fate.removed.checkpoints > 0
         });
-        if !ids.is_empty() {
-            self.counted = ids;
+        // A step that only made heirs whole reports nothing, and its batch goes on.
+        if !reported.is_empty() {
+            self.counted = reported;
         }
         Ok(Some(fates))
     }

@@ -108,10 +108,9 @@ impl Store {
                 removed.checkpoints, removed.threads
             )),
         };
-        let effect = if dry_run {
-            Effect::Reads
-        } else {
-            Effect::Writes
+        let effect = match dry_run {
+            true => Effect::Reads,
+            false => Effect::Writes,
         };
         Call::steps(&self.pool, effect, step).explaining(explain)
     }

@@ -6,7 +6,6 @@ use crate::db::schema::{Schema, TABLES};
 use crate::db::summary::{ThreadInfo, summaries};
 use crate::db::tables::count;
 use crate::db::{Session, indexes, params, tables};
-use crate::pool::Effect;
 use crate::{Call, Result, Store};
 
 const LARGEST_THREADS: i64 = 5;
@@ -67,12 +66,8 @@ pub struct KeyUse {
 impl Store {
     /// The server, the format and the sizes. It reads the whole of each table.
     pub fn status(&self) -> Call<Status> {
-        Call::once(
-            &self.pool,
-            Effect::Reads,
-            Ok(|session: &mut Session| session.snapshot(status)),
-        )
-        .named("status", None)
+        let body = |session: &mut Session| session.snapshot(status);
+        self.read(Ok(body)).named("status", None)
     }
 }
 

@@ -17,11 +17,15 @@ const REBASED_BYTES: usize = 32 << 20;
 
 const DISK_FULL: &str = "53100";
 
-/// Takes threads a batch at a time, each batch in as many transactions as it needs. A transaction
-/// that deletes can start with some other work, whose outcome is a `T`.
+/// Takes threads a batch at a time, each batch in as many transactions as it needs: it deletes the
+/// loose rows, makes heirs whole, which leaves their bases loose, and so on until nothing is left.
+///
+/// A transaction that deletes can start with other work, whose outcome is a `T`. That is where
+/// `prune` deletes its checkpoints.
 pub(super) struct Sweep<T> {
     pub(super) threads: Threads,
     batch: BatchState,
+    /// Its outcome is that of the other work, and the batch's next state unless it is finished.
     transaction: Transaction<(T, Option<BatchState>)>,
     /// How many threads had heirs that there was no room for, and the last such error.
     no_room: Option<(u64, Error)>,
@@ -34,7 +38,8 @@ struct BatchState {
     is_rebasing: bool,
     /// How many heirs could not be made whole. They stay the first that a survey finds.
     stuck: usize,
-    /// Rows to delete at once. Each survey reads the whole thread, so a long one has more.
+    /// How many rows to delete at once. Each survey reads the whole thread, so this is at least a
+    /// quarter of the loose rows, and a long thread takes few surveys.
     rows: usize,
 }
 
@@ -132,6 +137,7 @@ impl BatchState {
 /// A value's row, by its thread, channel and number.
 type RowKey<'a> = (&'a str, String, i64);
 
+/// What is left to do for some threads. Each transaction looks afresh, under their locks.
 #[derive(Default)]
 struct Survey<'a> {
     /// The rows that nothing names and nothing named rests on.
@@ -148,10 +154,8 @@ struct Heir<'a> {
 
 impl<'a> Survey<'a> {
     fn of(session: &mut Session, thread_ids: &'a [String]) -> Result<Self> {
-        let (mut survey, mut channels) = (
-            Self::default(),
-            retention::unnamed_values(session, thread_ids)?,
-        );
+        let mut survey = Self::default();
+        let mut channels = retention::unnamed_values(session, thread_ids)?;
         channels.sort_by(|a, b| (a.0, &a.1).cmp(&(b.0, &b.1)));
         for (thread_id, channel, links) in channels {
             survey.add(|number| (thread_id, channel.clone(), number), &links);
@@ -159,23 +163,17 @@ impl<'a> Survey<'a> {
         Ok(survey)
     }
 
+    /// Sorts one channel's rows into loose ones and heirs. `key` names a row of it by its number.
     fn add(&mut self, key: impl Fn(i64) -> RowKey<'a>, links: &[ValueLink]) {
         let unnamed = links.iter().filter(|link| !link.is_named);
         let mut unnamed: HashMap<_, _> = unnamed.map(|link| (link.number, link.base)).collect();
         let mut patches: HashMap<_, Vec<_>> = HashMap::new();
-        for link in links
-            .iter()
-            .filter(|link| !numbers::is_mirrored(link.number))
-        {
+        for link in links.iter().filter(|it| !numbers::is_mirrored(it.number)) {
             patches.entry(link.base).or_default().push(link.number);
         }
-        let rests_on_unnamed =
-            |link: &ValueLink| link.base.is_some_and(|it| unnamed.contains_key(&it));
-        for heir in Vec::from_iter(
-            links
-                .iter()
-                .filter(|it| it.is_named && rests_on_unnamed(it)),
-        ) {
+        let is_unnamed = |number| unnamed.contains_key(&number);
+        let is_heir = |link: &&ValueLink| link.is_named && link.base.is_some_and(is_unnamed);
+        for heir in Vec::from_iter(links.iter().filter(is_heir)) {
             // What an heir rests on is not loose.
             let mut base = heir.base;
             while let Some(next) = base.and_then(|base| unnamed.remove(&base)) {
@@ -184,11 +182,8 @@ impl<'a> Survey<'a> {
             let (mut followers, mut bases) = (Vec::new(), vec![heir.number]);
             while let Some(base) = bases.pop() {
                 // A patch's number is above its base's, unless damage has made a cycle.
-                let next = patches
-                    .get(&Some(base))
-                    .into_iter()
-                    .flatten()
-                    .filter(|&&it| it > base);
+                let next = patches.get(&Some(base)).into_iter().flatten();
+                let next = next.filter(|&&number| number > base);
                 followers.extend(next.clone());
                 bases.extend(next);
             }

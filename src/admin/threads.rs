@@ -7,7 +7,6 @@ use crate::db::summary::summaries;
 use crate::db::threads::{self, IdRange};
 use crate::db::{Session, tables};
 use crate::format::limits::check_name;
-use crate::pool::Effect;
 use crate::{Call, Result, RunState, Store, ThreadInfo, lineage};
 
 /// Candidates beyond those wanted, so that a page seldom takes a second pass over the table.
@@ -56,7 +55,7 @@ impl Store {
             .and(ids.try_for_each(|id| check_name("thread id", id)));
         let body =
             move |session: &mut Session| tables::snapshot(session, |session| page(session, &query));
-        Call::once(&self.pool, Effect::Reads, checked.map(|()| body)).named("threads", None)
+        self.read(checked.map(|()| body)).named("threads", None)
     }
 }
 

@@ -1,6 +1,6 @@
 //! Finding what would not load, and runs that could not go on.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeSet, HashSet};
 use std::ops::ControlFlow::{Break, Continue};
 use std::path::PathBuf;
 
@@ -8,7 +8,7 @@ use serde::Serialize;
 
 use super::archive::{self, ChatCheck};
 use super::damage::{DATA_CORRUPTED, Damage};
-use super::scan::{Page, Progress, Records, Scan, Threads};
+use super::scan::{Page, Part, Records, Scan, Threads};
 use crate::db::checkpoints::in_checkpoint;
 use crate::db::stale_mirrors::stale_mirrors;
 use crate::db::{Session, family, retention, tables};
@@ -33,6 +33,7 @@ impl VerifyOptions {
         if named.is_empty() {
             return Threads::with_prefix(&self.prefix);
         }
+        // Only checks the names, before the server sees them.
         Threads::named(named.clone())?;
         let below = tables::snapshot(session, |it| family::descendants(it, named))?;
         let all = named.iter().cloned().chain(below.into_iter().flatten());
@@ -64,6 +65,7 @@ impl Store {
         mut report: impl FnMut(u64, Vec<Damage>) + Send + 'static,
     ) -> Call<Verified> {
         let (mut passes, mut verified) = (None, Verified::default());
+        let mut damaged_threads = HashSet::new();
         let step = move |session: &mut Session| {
             let Some((rows, chats)) = &mut passes else {
                 let chats = ChatCheck::new(|| options.threads(session), options.archive.clone())?;
@@ -71,12 +73,14 @@ impl Store {
                 return Ok(Continue(()));
             };
             let (checked, damage) = if !rows.is_done() {
-                Findings::of_next_page(session, rows).map(|it| (it.checked, it.damage))?
+                let found = Findings::of_next_page(session, rows, &damaged_threads)?;
+                (found.checked, found.damage)
             } else if let Some(damage) = chats.next_page(session)? {
                 (0, damage)
             } else {
                 return Ok(Break(verified));
             };
+            damaged_threads.extend(damage.iter().map(|it| it.thread_id.clone()));
             verified.checkpoints += checked;
             verified.damaged += damage.iter().filter(|it| !it.is_warning).count() as u64;
             report(checked, damage);
@@ -100,22 +104,30 @@ impl Store {
     }
 }
 
-struct Findings {
+/// What is wrong in one page.
+struct Findings<'a> {
+    /// The threads in which earlier pages found damage.
+    earlier: &'a HashSet<String>,
     keys: Keys,
     checked: u64,
     damage: Vec<Damage>,
 }
 
-impl Findings {
-    fn of_next_page(session: &mut Session, scan: &mut Scan) -> Result<Self> {
+impl<'a> Findings<'a> {
+    fn of_next_page(
+        session: &mut Session,
+        scan: &mut Scan,
+        earlier: &'a HashSet<String>,
+    ) -> Result<Self> {
         let page = scan.ahead(session)?;
         let mut findings = Self {
+            earlier,
             keys: session.shared.keys.clone(),
             checked: 0,
             damage: Vec::new(),
         };
         match tables::snapshot(session, |session| findings.check_page(session, &page)) {
-            Ok(progress) => drop(scan.advance(&progress)),
+            Ok(parts) => drop(scan.advance(&parts)),
             Err(error) if error.sqlstate() == Some(DATA_CORRUPTED) => {
                 (findings.checked, findings.damage) = (0, Vec::new());
                 if let Some((thread_id, id)) = scan.isolate(&page, &error)? {
@@ -128,15 +140,14 @@ impl Findings {
         Ok(findings)
     }
 
-    fn check_page(&mut self, session: &mut Session, page: &Page) -> Result<Progress> {
-        let fetched = page.fetch(session, false)?;
-        let progress = fetched.iter().map(|(part, _)| part).collect();
+    fn check_page(&mut self, session: &mut Session, page: &Page) -> Result<Vec<Part>> {
+        let (parts, records) = page.fetch(session, false)?;
         let mut finished = Vec::new();
-        for (part, records) in fetched {
+        for (part, records) in parts.iter().zip(records) {
             self.check_records(&part.thread_id, records)?;
-            finished.extend(part.is_last.then_some(part.thread_id));
+            finished.extend(part.is_last.then(|| part.thread_id.clone()));
         }
-        self.check_threads(session, &finished).map(|()| progress)
+        self.check_threads(session, &finished).map(|()| parts)
     }
 
     fn check_records(&mut self, thread_id: &str, mut records: Records) -> Result<()> {
@@ -155,7 +166,9 @@ impl Findings {
     /// The checks that concern a thread as a whole.
     fn check_threads(&mut self, session: &mut Session, thread_ids: &[String]) -> Result<()> {
         // A damaged text disagrees with its mirror too, and has been reported already.
-        let is_sound = |id: &&String| self.damage.iter().all(|it| it.thread_id != **id);
+        let is_sound = |id: &&String| {
+            !self.earlier.contains(*id) && self.damage.iter().all(|it| it.thread_id != **id)
+        };
         let sound = Vec::from_iter(thread_ids.iter().filter(is_sound).cloned());
         for (thread_id, id, problem) in stale_mirrors(session, &sound)? {
             self.note(&thread_id, &id, Err(Error::corrupt(problem)))?;

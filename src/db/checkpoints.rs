@@ -103,15 +103,15 @@ fn assemble(
     let mut state = Vec::with_capacity(shape.len() + values.least_bytes(numbers));
     let (mut stored, mut copied) = (HashMap::with_capacity(numbers.len()), 0);
     let mut window = None;
-    for slot in outline.slots {
-        state.extend_from_slice(&shape[copied..slot.span.start]);
-        copied = slot.span.end;
-        let (number, sealer) = (numbers[&slot.channel], outline.sealer.as_mut());
+    for extent in outline.extents {
+        state.extend_from_slice(&shape[copied..extent.span.start]);
+        copied = extent.span.end;
+        let (number, sealer) = (numbers[&extent.channel], outline.sealer.as_mut());
         let value;
-        (value, window) = (values.assemble(&slot.channel, number, sealer, &mut state))
-            .map_err(|error| in_channel(error, &slot.channel))?;
-        let version = slot.version;
-        stored.extend(value.map(|value| (slot.channel, StoredValue { version, ..value })));
+        (value, window) = (values.assemble(&extent.channel, number, sealer, &mut state))
+            .map_err(|error| in_channel(error, &extent.channel))?;
+        let version = extent.version;
+        stored.extend(value.map(|value| (extent.channel, StoredValue { version, ..value })));
     }
     state.extend_from_slice(&shape[copied..]);
     let state = String::from_utf8(state).map_err(|_| Error::corrupt("its state is not UTF-8"))?;

@@ -3,7 +3,8 @@
 use super::calls::Arguments;
 use super::records::{self, RecordKey};
 use super::{Session, Shared, params, tables};
-use crate::format::{limits, pending};
+use crate::format::limits;
+use crate::format::pending::{self, WriteRow};
 use crate::{Json, PendingWrite, Result};
 
 /// The step that pending writes belong to.
@@ -37,8 +38,8 @@ impl Step {
 }
 
 /// A row that starts with the columns of [`PENDING`](super::sql::PENDING).
-fn stored(thread_id: &str, row: &postgres::Row) -> pending::Row {
-    pending::Row {
+fn stored(thread_id: &str, row: &postgres::Row) -> WriteRow {
+    WriteRow {
         thread_id: thread_id.to_owned(),
         parent_id: row.get(0),
         write: PendingWrite {
@@ -58,7 +59,7 @@ fn stored(thread_id: &str, row: &postgres::Row) -> pending::Row {
 
 /// A pending write's row, with what only upkeep needs of it.
 pub(crate) struct StoredWrite {
-    pub(crate) row: pending::Row,
+    pub(crate) row: WriteRow,
     /// Its position among its step's.
     pub(crate) seq: i64,
     pub(crate) saved_at: Option<i64>,
@@ -88,8 +89,8 @@ pub(crate) fn fetch(
     Ok(each.collect())
 }
 
-/// Puts `row` in the place of the one that it was made from.
-pub(crate) fn rewrite(session: &mut Session, row: &pending::Row, seq: i64) -> Result<()> {
+/// Overwrites the pending write at `seq` with `row`, which is the same write under another key or none.
+pub(crate) fn rewrite(session: &mut Session, row: &WriteRow, seq: i64) -> Result<()> {
     let sql = "UPDATE neograph_checkpoint_writes SET
             ngpg_writes = $5, writes_json = neograph_pg_mirror_v2($5),
             ngpg_command = $6, command_json = neograph_pg_mirror_v2($6),
@@ -111,18 +112,23 @@ pub(crate) fn rewrite(session: &mut Session, row: &pending::Row, seq: i64) -> Re
 }
 
 /// Gives a step's last pending write the time that it had before it was exported.
-pub(crate) fn backdate_last(session: &mut Session, step: &Step, time: Option<i64>) -> Result<()> {
+pub(crate) fn backdate_last(
+    session: &mut Session,
+    thread_id: &str,
+    parent_id: &str,
+    time: Option<i64>,
+) -> Result<()> {
     let sql = "UPDATE neograph_checkpoint_writes SET ngpg_saved_at = to_timestamp($3 / 1000.0)
         WHERE thread_id = $1 AND parent_checkpoint_id = $2 AND seq = (
             SELECT max(seq) FROM neograph_checkpoint_writes
             WHERE thread_id = $1 AND parent_checkpoint_id = $2
         )";
-    let params = params![step.thread_id, step.parent_id, time];
+    let params = params![thread_id, parent_id, time];
     session.query(sql, &params).map(drop)
 }
 
 pub(crate) struct Put {
-    row: pending::Row,
+    row: WriteRow,
     bytes: usize,
     /// The store has not seen the thread, so the server is to check that it has the thread's key.
     checks_key: bool,
@@ -137,7 +143,7 @@ impl Put {
     ) -> Result<Self> {
         let (bytes, key) = (pending::bytes(&write), shared.key_for(shared.storage));
         Ok(Self {
-            row: pending::Row::new(thread_id, parent_id, write, key)?,
+            row: WriteRow::new(thread_id, parent_id, write, key)?,
             bytes,
             checks_key: shared.baselines.get(thread_id).is_none(),
         })

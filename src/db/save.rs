@@ -19,7 +19,7 @@ pub(crate) struct Save {
     draft: Draft,
     /// Also record that the thread has a managed budget.
     pub(crate) obliged: bool,
-    /// It replaces a checkpoint without changing its place in the history.
+    /// It replaces a checkpoint and keeps its `save_seq`, and so its place in the history.
     pub(crate) keeps_place: bool,
     /// It also erases the pending writes that follow its parent: see `steps.rs`.
     pub(crate) ends_step: bool,
@@ -86,6 +86,7 @@ impl Save {
             && (baseline.checked || follows)
     }
 
+    /// The store's baseline for the thread, unless the server has found this save's plan outdated.
     fn remembered(&self, shared: &Shared) -> Option<Arc<Baseline>> {
         (shared.baselines.get(self.thread_id())).filter(|it| self.refusals == 0 && self.suits(it))
     }
@@ -156,7 +157,7 @@ impl Save {
         let mut numbers = answer.split(' ').flat_map(str::parse::<i64>);
         let (save_seq, mut took_spare) = (numbers.next().unwrap_or(0), numbers.peekable());
         let mut position = 0;
-        let values = (self.draft.slots.iter().zip(&plan.values)).map(|(slot, (value, row))| {
+        let values = (self.draft.extents.iter().zip(&plan.values)).map(|(extent, (value, row))| {
             let mut value = value.clone();
             position += i64::from(row.is_some());
             if let Some(row) = row
@@ -165,7 +166,7 @@ impl Save {
                 value.number = row.spare;
                 value.chain.iter_mut().for_each(|it| it.floor = row.spare);
             }
-            (slot.channel.clone(), value)
+            (extent.channel.clone(), value)
         });
         let baseline = Baseline {
             checkpoint_id: self.draft.head.routing.id.clone(),
@@ -229,13 +230,13 @@ impl Save {
             .with("baseline_token", baseline.map(|it| it.token))
             .with("least_seq", baseline.map_or(0, |it| it.save_seq));
 
-        let all = self.draft.slots.iter().zip(&plan.values);
-        let new = all.filter_map(|(slot, (value, row))| Some((slot, value, row.as_ref()?)));
+        let all = self.draft.extents.iter().zip(&plan.values);
+        let new = all.filter_map(|(extent, (value, row))| Some((extent, value, row.as_ref()?)));
         let new = Vec::from_iter(new);
         let rows = || new.iter().copied();
         let floors = rows().map(|(_, value, row)| row.base.and(value.chain).map(|it| it.floor));
-        let texts = rows().map(|(slot, _, row)| row.text(&self.draft.state[slot.span.clone()]));
-        call.array("names", rows().map(|(slot, ..)| slot.channel.as_str()))
+        let texts = rows().map(|(extent, _, row)| row.text(&self.draft.state[extent.span.clone()]));
+        call.array("names", rows().map(|(extent, ..)| extent.channel.as_str()))
             .array("numbers", rows().map(|(_, value, _)| value.number))
             .array("spares", rows().map(|(.., row)| row.spare))
             .array("digests", rows().map(|(.., row)| Some(&row.digest[..])))

@@ -16,38 +16,17 @@ pub(crate) const TABLES: [&str; 3] = [
     "neograph_checkpoint_writes",
 ];
 
-/// The columns that queries read and that NeoGraph's own tables may lack, as in `TABLES`.
-const ADDED_COLUMNS: [&[(&str, &str)]; 3] = [
-    &[
-        ("checkpoint_shape", "jsonb"),
-        ("metadata_text", "text"),
-        ("checkpoint_shape_text", "text"),
-        ("save_seq", "bigint"),
-        ("ngpg_shape", "text"),
-        ("ngpg_versions", "text"),
-        ("ngpg_token", "bigint"),
-        ("ngpg_saved_at", "timestamptz"),
-        ("ngpg_digest", "bytea"),
-        ("ngpg_sealed", "bytea"),
-    ],
-    &[
-        ("blob_text", "text"),
-        ("ngpg_digest", "bytea"),
-        ("ngpg_base", "bigint"),
-        ("ngpg_tail", "text"),
-        ("ngpg_floor", "bigint"),
-        ("ngpg_patch", "bytea"),
-    ],
-    &[
-        ("ngpg_writes", "text"),
-        ("ngpg_command", "text"),
-        ("ngpg_sends", "text"),
-        ("ngpg_token", "bigint"),
-        ("ngpg_saved_at", "timestamptz"),
-        ("ngpg_digest", "bytea"),
-        ("ngpg_sealed", "bytea"),
-    ],
-];
+/// The table, name and type of each column that a migration adds, and that NeoGraph's own tables
+/// may therefore lack. `tables.sql` has each on a line of its own, below the line with its table.
+static ADDED_COLUMNS: LazyLock<Vec<[&str; 3]>> = LazyLock::new(|| {
+    let mut table = "";
+    Vec::from_iter(scripts::MIGRATION.lines().filter_map(|line| {
+        table = line.strip_prefix("ALTER TABLE ").unwrap_or(table);
+        let column = line.strip_prefix("ADD COLUMN IF NOT EXISTS ")?;
+        let (name, kind) = column.trim_end_matches([',', ';']).split_once(' ')?;
+        Some([table, name, kind])
+    }))
+});
 
 const NO_CLAIMS: &str =
     "neograph_pg_claims (thread_id, holder, expires_at) AS (SELECT '', 0, now() WHERE false)";
@@ -152,8 +131,8 @@ impl Schema {
             wanted_indexes: row.get("wanted_indexes"),
         };
         // NeoGraph's own `drop_schema` takes the tables one at a time.
-        let is_whole = schema.has_our_columns() && row.get("has_objects");
-        let is_whole = is_whole
+        let is_whole = schema.missing_columns().next().is_none()
+            && row.get::<_, bool>("has_objects")
             && !row.get::<_, bool>("has_disabled_trigger")
             && is_distributed == row.get::<_, bool>("made_for_citus")
             && !(is_distributed && local > 0);
@@ -177,10 +156,7 @@ impl Schema {
 
     /// Refuses what cannot be read without a migration.
     pub(crate) fn require_readable(&self) -> Result<()> {
-        match TABLES
-            .into_iter()
-            .find(|table| !self.has(table, "thread_id"))
-        {
+        match TABLES.iter().find(|table| !self.has(table, "thread_id")) {
             None => Ok(()),
             Some(table) => Err(unusable(format!(
                 "there is no table {table} here; check the database and search_path, or run \
@@ -189,29 +165,19 @@ impl Schema {
         }
     }
 
-    fn has_our_columns(&self) -> bool {
-        let mut tables = TABLES.into_iter().zip(ADDED_COLUMNS);
-        tables.all(|(table, columns)| columns.iter().all(|(column, _)| self.has(table, column)))
+    fn missing_columns(&self) -> impl Iterator<Item = &[&'static str; 3]> {
+        (ADDED_COLUMNS.iter()).filter(|[table, name, _]| !self.has(table, name))
     }
 
     /// `sql`, made to see NULL in the columns that are missing, and no claims if their table is.
     pub(crate) fn pad(&self, sql: &str) -> String {
-        let views = TABLES
-            .into_iter()
-            .zip(ADDED_COLUMNS)
-            .map(|(table, columns)| {
-                let missing = columns
-                    .iter()
-                    .filter(|(column, _)| !self.has(table, column));
-                let nulls: Vec<_> = missing
-                    .map(|(name, kind)| format!(", NULL::{kind} AS {name}"))
-                    .collect();
-                format!(
-                    "{table} AS NOT MATERIALIZED (SELECT *{} FROM {table})",
-                    nulls.concat()
-                )
-            });
-        let views = views.collect::<Vec<_>>().join(", ");
+        let views = TABLES.map(|table| {
+            let missing = self.missing_columns().filter(|[of, ..]| *of == table);
+            let nulls = missing.map(|[_, name, kind]| format!(", NULL::{kind} AS {name}"));
+            let nulls = String::from_iter(nulls);
+            format!("{table} AS NOT MATERIALIZED (SELECT *{nulls} FROM {table})")
+        });
+        let views = views.join(", ");
         let views = match self.has("neograph_pg_claims", "thread_id") {
             true => views,
             false => format!("{views}, {NO_CLAIMS}"),
@@ -220,8 +186,6 @@ impl Schema {
     }
 
     fn has(&self, table: &str, column: &str) -> bool {
-        self.paths
-            .iter()
-            .any(|path| path.split_once('.') == Some((table, column)))
+        self.paths.contains(&format!("{table}.{column}"))
     }
 }

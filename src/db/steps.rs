@@ -28,10 +28,10 @@ const MOST_THREADS: NonZero<usize> = NonZero::new(4096).unwrap();
 const CLEARED_WITHIN: Duration = Duration::from_secs(1);
 
 /// By thread: the parent checkpoint of the step that is under way, and how far that step has got.
-pub(crate) struct Steps(Mutex<LruCache<String, (String, Progress)>>);
+pub(crate) struct Steps(Mutex<LruCache<String, (String, StepState)>>);
 
 #[derive(PartialEq)]
-enum Progress {
+enum StepState {
     /// Writes have been put for the step with this number.
     Written(i64),
     Saving,
@@ -50,7 +50,7 @@ impl Steps {
         let mut steps = self.0.lock();
         // The engine never clears the writes of a run's first step, which has no parent.
         if lineage::is_engine_task(&write.task_id, write.step) && !parent_id.is_empty() {
-            let step = (parent_id.to_owned(), Progress::Written(write.step));
+            let step = (parent_id.to_owned(), StepState::Written(write.step));
             steps.put(thread_id.to_owned(), step);
         } else {
             steps.pop(thread_id);
@@ -62,25 +62,25 @@ impl Steps {
         let mut steps = self.0.lock();
         let ending = steps
             .get_mut(&checkpoint.thread_id)
-            .filter(|(parent_id, progress)| {
+            .filter(|(parent_id, state)| {
                 checkpoint.interrupt_phase == Phase::Completed
                     && *parent_id == checkpoint.parent_id
-                    && *progress == Progress::Written(checkpoint.step)
+                    && *state == StepState::Written(checkpoint.step)
             });
-        ending.map(|(_, it)| *it = Progress::Saving).is_some()
+        ending.map(|(_, it)| *it = StepState::Saving).is_some()
     }
 
     /// Such a save has committed. If a write has been put meanwhile, the clear still has work to do.
     pub(super) fn end_save(&self, thread_id: &str) {
-        if let Some((_, progress @ Progress::Saving)) = self.0.lock().get_mut(thread_id) {
-            *progress = Progress::Erased(Instant::now());
+        if let Some((_, state @ StepState::Saving)) = self.0.lock().get_mut(thread_id) {
+            *state = StepState::Erased(Instant::now());
         }
     }
 
     /// Ends the thread's step, and says whether its save has just done the work of this clear.
     pub(crate) fn is_cleared(&self, thread_id: &str, parent_id: &str) -> bool {
         let step = self.0.lock().pop(thread_id);
-        matches!(step, Some((parent, Progress::Erased(time)))
+        matches!(step, Some((parent, StepState::Erased(time)))
             if parent == parent_id && time.elapsed() < CLEARED_WITHIN)
     }
 }

@@ -53,9 +53,11 @@ impl<T> Transaction<T> {
         mut body: impl FnMut(&mut Session) -> Result<T>,
     ) -> Result<T> {
         let families = scope.families();
+        // No earlier write of this store to these families may still arrive after this change.
         receipts::settle(session, |other| other.overlaps(&families))?;
         if let Some((attempt, _)) = &self.unanswered {
             receipts::settle_one(session, attempt)?;
+            // To its receipt, a whole transaction is a commit of one write.
             let committed = attempt.applied(1)?;
             if let Some((_, outcome)) = self.unanswered.take().filter(|_| committed) {
                 return Ok(outcome);
@@ -76,8 +78,10 @@ impl<T> Transaction<T> {
         body: &mut impl FnMut(&mut Session) -> Result<T>,
     ) -> Result<T> {
         let thread_ids = scope.thread_ids();
+        // On Citus the receipt is kept on the worker of this thread.
         let first = thread_ids.first().copied().unwrap_or_default();
         let turn = receipts::next_turn(session, first)?;
+        // Kept outside, because it is still needed if the commit fails.
         let mut outcome = None;
         let committed = session.transaction(|session| {
             session.script(tables::USE_INDEXES)?;

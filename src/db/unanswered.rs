@@ -10,7 +10,7 @@ use crate::{Error, ErrorKind, Result};
 /// proves that nothing committed under it.
 const VOUCHES_FOR: Duration = Duration::from_secs(50 * 60);
 
-/// Which commit of which receipt a write is.
+/// One commit of a connection: its receipt, and the commit's number on that receipt, from 1.
 #[derive(Clone)]
 pub(super) struct Turn {
     /// On Citus, the thread on whose worker the receipt's row is kept. Elsewhere it is empty.
@@ -49,8 +49,10 @@ impl Families {
 pub(super) struct Attempt {
     pub(super) turn: Turn,
     pub(super) families: Families,
-    /// Unset until the receipt is closed. Then, if the commit happened, the positions of the writes
-    /// in it that were refused.
+    /// What closing the receipt showed:
+    /// - `None`: it has not been closed yet.
+    /// - `Some(None)`: the server has no record of the commit.
+    /// - `Some(Some(refused))`: the commit happened, without the writes at these positions, from 1.
     pub(super) verdict: Mutex<Option<Option<Vec<i32>>>>,
 }
 

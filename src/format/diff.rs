@@ -1,16 +1,16 @@
 //! Finds the stretches that a text shares with an earlier one, in time linear in both.
 
-/// The base is indexed by the first `WINDOW` bytes of every `STRIDE`, so any shared stretch that is
+/// The base is indexed by the first `PROBE` bytes of every `STRIDE`, so any shared stretch that is
 /// as long as both together can be found.
-const WINDOW: usize = 32;
+const PROBE: usize = 32;
 const STRIDE: usize = 64;
 
 /// A copy takes twelve bytes, and compressed text about half its length. Much shorter ones would
 /// save nothing, and slow every load.
 const SHORTEST_COPY: usize = 64;
 
-/// How far a match may reach back over earlier copies. Repeated boilerplate matches in the wrong
-/// place at first, and one long copy then replaces those short ones.
+/// How far a match may reach back over earlier copies. Repeated boilerplate matches at the wrong
+/// offset at first, and one long copy then replaces those short ones.
 const REACH_BACK: usize = 16 << 10;
 
 /// After each this many misses the search takes longer steps, so that new text costs little.
@@ -18,19 +18,19 @@ const MISSES_PER_SPEEDUP: usize = 1024;
 
 /// `len` bytes of the new text at `to` are those of the base at `from`.
 #[derive(Clone, Copy, Debug)]
-pub(super) struct Shared {
+pub(super) struct Stretch {
     pub(super) to: usize,
     pub(super) from: usize,
     pub(super) len: usize,
 }
 
 /// The shared stretches, in the order of `text` and without overlap.
-pub(super) fn shared(base: &[u8], text: &[u8]) -> Vec<Shared> {
+pub(super) fn shared(base: &[u8], text: &[u8]) -> Vec<Stretch> {
     let start = common_prefix(base, text);
     let end = common_suffix(&base[start..], &text[start..]);
     let (base_end, text_end) = (base.len() - end, text.len() - end);
     let middle = search(&base[start..base_end], &text[start..text_end]);
-    let stretch = |to, from, len| Shared { to, from, len };
+    let stretch = |to, from, len| Stretch { to, from, len };
     let middle = (middle.iter()).map(|it| stretch(start + it.to, start + it.from, it.len));
     std::iter::once(stretch(0, 0, start))
         .chain(middle)
@@ -39,16 +39,16 @@ pub(super) fn shared(base: &[u8], text: &[u8]) -> Vec<Shared> {
         .collect()
 }
 
-fn search(base: &[u8], text: &[u8]) -> Vec<Shared> {
-    let mut found: Vec<Shared> = Vec::new();
+fn search(base: &[u8], text: &[u8]) -> Vec<Stretch> {
+    let mut found: Vec<Stretch> = Vec::new();
     if base.len().min(text.len()) < SHORTEST_COPY {
         return found;
     }
     let index = Index::of(base);
     let (mut at, mut misses) = (0, 0);
-    while let Some(window) = text.get(at..).and_then(<[u8]>::first_chunk) {
-        let from = index.get(window);
-        if base[from..].starts_with(window) {
+    while let Some(probe) = text.get(at..).and_then(<[u8]>::first_chunk) {
+        let from = index.get(probe);
+        if base[from..].starts_with(probe) {
             let covered = found.last().map_or(0, |last| last.to + last.len);
             let reach = covered.saturating_sub(REACH_BACK);
             let behind = common_suffix(&base[..from], &text[reach..at]);
@@ -59,7 +59,7 @@ fn search(base: &[u8], text: &[u8]) -> Vec<Shared> {
                 if let Some(last) = found.last_mut() {
                     last.len = last.len.min(to - last.to);
                 }
-                found.push(Shared { to, from, len });
+                found.push(Stretch { to, from, len });
                 (at, misses) = (to + len, 0);
                 continue;
             }
@@ -71,9 +71,9 @@ fn search(base: &[u8], text: &[u8]) -> Vec<Shared> {
     found
 }
 
-/// Where in the base a window may be. It is only a guess: every match is compared byte for byte.
+/// Where in the base a probe may be. It is only a guess: every match is compared byte for byte.
 struct Index {
-    places: Vec<u32>,
+    offsets: Vec<u32>,
     shift: u32,
 }
 
@@ -81,24 +81,24 @@ impl Index {
     fn of(base: &[u8]) -> Self {
         let size = (2 * base.len() / STRIDE).next_power_of_two();
         let mut index = Self {
-            places: vec![0; size],
+            offsets: vec![0; size],
             shift: u64::BITS - size.ilog2(),
         };
         for (nth, stride) in base.chunks(STRIDE).enumerate() {
-            if let Some(window) = stride.first_chunk() {
-                let slot = index.slot(window);
-                index.places[slot] = (nth * STRIDE) as u32;
+            if let Some(probe) = stride.first_chunk() {
+                let bucket = index.bucket(probe);
+                index.offsets[bucket] = (nth * STRIDE) as u32;
             }
         }
         index
     }
 
-    fn get(&self, window: &[u8; WINDOW]) -> usize {
-        self.places[self.slot(window)] as usize
+    fn get(&self, probe: &[u8; PROBE]) -> usize {
+        self.offsets[self.bucket(probe)] as usize
     }
 
-    fn slot(&self, window: &[u8; WINDOW]) -> usize {
-        (xxhash_rust::xxh3::xxh3_64(window) >> self.shift) as usize
+    fn bucket(&self, probe: &[u8; PROBE]) -> usize {
+        (xxhash_rust::xxh3::xxh3_64(probe) >> self.shift) as usize
     }
 }
 

@@ -6,7 +6,7 @@ use super::digest::Digest;
 use super::head::{self, ENVELOPED, Head, NO_SHAPE};
 use super::limits::{self, MAX_CALL_BYTES, MAX_VALUE_BYTES};
 use super::seal::{Key, Sealer};
-use super::shape::{Layout, Slot};
+use super::shape::{Extent, Layout};
 use super::{envelope, numbers};
 use crate::{Checkpoint, Result, Storage, lineage};
 
@@ -14,7 +14,7 @@ pub(crate) struct Draft {
     pub(crate) head: Head,
     pub(crate) state: String,
     /// The values that get rows, in the order of their names.
-    pub(crate) slots: Vec<Slot>,
+    pub(crate) extents: Vec<Extent>,
     pub(crate) storage: Storage,
     pub(crate) sealer: Option<Sealer>,
     /// The size of its JSON.
@@ -42,7 +42,7 @@ impl Draft {
             routing: checkpoint,
             ..Head::default()
         };
-        let (mut slots, mut secrets) = (vec![head::whole_state(state.len())], None);
+        let (mut extents, mut secrets) = (vec![head::whole_state(state.len())], None);
         if sealer.is_some() {
             head.metadata = lineage::routing_in(&metadata);
             secrets = Some([metadata, versions]);
@@ -55,15 +55,15 @@ impl Draft {
                     head.their_shape = Some(envelope::their_shape(&shape, &layout, &versions)?);
                     shape.insert_str(0, ENVELOPED);
                 }
-                (head.shape, slots) = (Some(shape), layout.slots);
-                slots.sort_unstable_by(|a, b| a.channel.cmp(&b.channel));
+                (head.shape, extents) = (Some(shape), layout.extents);
+                extents.sort_unstable_by(|a, b| a.channel.cmp(&b.channel));
             }
             head.versions = Some(versions);
         }
         Ok(Self {
             head,
             state,
-            slots,
+            extents,
             storage,
             sealer,
             bytes,
@@ -105,7 +105,7 @@ fn check(checkpoint: &Checkpoint) -> Result<(usize, Layout)> {
     limits::check_value("metadata", &checkpoint.metadata)?;
     limits::check_value("channel_versions", &checkpoint.channel_versions)?;
     let layout = Layout::of(checkpoint.channel_values.as_str())?;
-    for Slot { channel, span, .. } in &layout.slots {
+    for Extent { channel, span, .. } in &layout.extents {
         limits::check_key(&[thread, ("channel name", channel)])?;
         limits::check_size(span.len(), MAX_VALUE_BYTES)
             .map_err(|error| error.context(format_args!("channel {channel:?}")))?;

@@ -80,11 +80,11 @@ pub(crate) fn open(metadata: &str) -> Result<Option<Contents<'_>>> {
 }
 
 impl Contents<'_> {
-    /// Our own shape, with the extras in the places that were kept for them.
+    /// Our own shape, with the extras where it has a `null` for each.
     pub(super) fn fill(&self, shape: &str) -> Result<String> {
-        let places = Layout::of(shape)?.extras.into_iter().map(|(_, span)| span);
+        let spans = Layout::of(shape)?.extras.into_iter().map(|(_, span)| span);
         let extras = members(self.extras)?.into_iter().map(|(_, text)| text);
-        Ok(shape::splice(shape, places.zip(extras)))
+        Ok(shape::splice(shape, spans.zip(extras)))
     }
 
     /// A shape that NeoGraph's store wrote, with the extras at its end.
@@ -98,7 +98,7 @@ impl Contents<'_> {
 /// has no value.
 pub(super) fn their_shape(shape: &str, layout: &Layout, versions: &str) -> Result<String> {
     let mut numbers: BTreeMap<_, _> =
-        (layout.slots.iter().map(|slot| (&*slot.channel, ()))).collect();
+        (layout.extents.iter().map(|extent| (&*extent.channel, ()))).collect();
     let names = Vec::from_iter(numbers.keys().map(|name| quoted(name))).join(",");
     let mut residue = Vec::new();
     for (key, text) in members(shape)? {

@@ -6,7 +6,7 @@ use super::digest::{Digest, Fields};
 use super::envelope;
 use super::numbers::{self, WHOLE_STATE};
 use super::seal::{Keys, Sealer};
-use super::shape::{Layout, Slot};
+use super::shape::{Extent, Layout};
 use crate::{Checkpoint, Error, Json, Result, Storage};
 
 /// In front of a shape whose extras are in an envelope. It is not JSON, so a release that knows
@@ -42,14 +42,14 @@ pub(crate) struct Outline {
     pub(crate) checkpoint: Checkpoint,
     pub(crate) shape: String,
     /// Where in the shape the values go.
-    pub(crate) slots: Vec<Slot>,
+    pub(crate) extents: Vec<Extent>,
     pub(crate) storage: Storage,
     pub(crate) sealer: Option<Sealer>,
 }
 
 /// The one value of a compact or encrypted checkpoint, in a text of `len` bytes.
-pub(super) fn whole_state(len: usize) -> Slot {
-    Slot {
+pub(super) fn whole_state(len: usize) -> Extent {
+    Extent {
         channel: WHOLE_STATE.to_owned(),
         version: 0,
         span: 0..len,
@@ -107,16 +107,17 @@ impl Head {
         } else {
             self.check_json()?;
         }
-        let (shape, slots) = match whole {
+        let (shape, extents) = match whole {
             Some(_) => (NO_SHAPE.to_owned(), vec![whole_state(NO_SHAPE.len())]),
             None => {
                 let shape = self.take_shape(numbers)?;
-                let slots = Layout::of(&shape)?.slots;
-                (shape, slots)
+                let extents = Layout::of(&shape)?.extents;
+                (shape, extents)
             }
         };
-        // A value with no place would load as null.
-        if slots.len() != numbers.len() || slots.iter().any(|it| !numbers.contains_key(&it.channel))
+        // Unless the rows and the extents match, some value would load as null or not at all.
+        if extents.len() != numbers.len()
+            || extents.iter().any(|it| !numbers.contains_key(&it.channel))
         {
             return Err(Error::corrupt(
                 "channel_versions does not name the state's channels",
@@ -131,7 +132,7 @@ impl Head {
         Ok(Outline {
             checkpoint,
             shape,
-            slots,
+            extents,
             storage: whole.unwrap_or(Storage::Compatible),
             sealer,
         })

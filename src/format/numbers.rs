@@ -16,7 +16,7 @@ const COMPACT_BELOW: i64 = -(1 << 62);
 /// A patch goes up to this far above its base, at random, so that branches seldom collide.
 const WIDEST_GAP: u64 = 1 << 12;
 
-/// The name under which compact storage files a whole state.
+/// The name under which compact storage keeps a whole state.
 pub(super) const WHOLE_STATE: &str = "";
 
 /// In front of the phase, these make NeoGraph's own store throw rather than read null values.

@@ -4,7 +4,7 @@
 //! then copies a stretch of the base: three numbers. Whatever new bytes are left come last. Numbers
 //! have 32 bits, and are big-endian.
 
-use super::diff::{self, Shared};
+use super::diff::{self, Stretch};
 use super::limits::MAX_CALL_BYTES;
 use crate::{Error, Result};
 
@@ -20,14 +20,14 @@ pub(super) fn between(base: &[u8], text: &[u8]) -> Option<Vec<u8>> {
 /// The patch to a `text` whose first `len` bytes are its base's.
 pub(super) fn after(len: usize, text: &[u8]) -> Vec<u8> {
     let (to, from) = (0, 0);
-    encode(text, &[Shared { to, from, len }])
+    encode(text, &[Stretch { to, from, len }])
 }
 
-fn encode(text: &[u8], shared: &[Shared]) -> Vec<u8> {
+fn encode(text: &[u8], shared: &[Stretch]) -> Vec<u8> {
     let number = |number: usize| (number as u32).to_be_bytes();
     let mut patch = number(shared.len()).to_vec();
     let (mut gaps, mut done) = (Vec::new(), 0);
-    for &Shared { to, from, len } in shared {
+    for &Stretch { to, from, len } in shared {
         patch.extend([to - done, from, len].into_iter().flat_map(number));
         gaps.push(done..to);
         done = to + len;

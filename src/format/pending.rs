@@ -1,7 +1,5 @@
 //! A pending write's row.
 
-use std::mem::take;
-
 use super::digest::Fields;
 use super::limits::{self, MAX_CALL_BYTES};
 use super::seal::{Key, Keys};
@@ -11,7 +9,7 @@ use crate::{Error, ErrorKind, Json, PendingWrite, Result};
 const HIDDEN: &str = r#""encrypted""#;
 
 /// A pending write as stored.
-pub(crate) struct Row {
+pub(crate) struct WriteRow {
     pub(crate) thread_id: String,
     pub(crate) parent_id: String,
     pub(crate) write: PendingWrite,
@@ -34,7 +32,7 @@ fn check_json(write: &PendingWrite) -> Result<()> {
     (checked.into_iter().collect::<Result<()>>()).map_err(|it| it.with_kind(ErrorKind::Corrupt))
 }
 
-impl Row {
+impl WriteRow {
     /// Checks the write, and encrypts it if there is a `key`.
     pub(crate) fn new(
         thread_id: &str,
@@ -73,25 +71,22 @@ impl Row {
     }
 
     /// The write, checked and decrypted.
-    pub(crate) fn open(self, keys: &Keys) -> Result<PendingWrite> {
-        self.open_and(keys, |_| Ok(()))
+    pub(crate) fn open(mut self, keys: &Keys) -> Result<PendingWrite> {
+        self.unseal(keys).map_err(|error| self.locate(error))?;
+        Ok(self.write)
     }
 
     /// Fails where [`open`](Self::open) would, or where the engine could not parse what that gives.
-    pub(crate) fn check(self, keys: &Keys) -> Result<()> {
-        self.open_and(keys, check_json).map(drop)
+    pub(crate) fn check(mut self, keys: &Keys) -> Result<()> {
+        let checked = self.unseal(keys).and_then(|()| check_json(&self.write));
+        checked.map_err(|error| self.locate(error))
     }
 
-    fn open_and(
-        mut self,
-        keys: &Keys,
-        check: fn(&PendingWrite) -> Result<()>,
-    ) -> Result<PendingWrite> {
-        let opened = self.unseal(keys).and_then(|()| check(&self.write));
+    /// Says which pending write `error` is about.
+    fn locate(&self, error: Error) -> Error {
         let (task, thread_id) = (&self.write.task_id, &self.thread_id);
         let context = format!("the pending write of task {task:?} in thread {thread_id:?}");
-        opened.map_err(|error| error.context(context))?;
-        Ok(take(&mut self.write))
+        error.context(context)
     }
 
     fn unseal(&mut self, keys: &Keys) -> Result<()> {

@@ -9,7 +9,7 @@ use super::digest::{Digest, digest};
 use super::draft::Draft;
 use super::frame::Owner;
 use super::seal::stored_digest;
-use super::shape::Slot;
+use super::shape::Extent;
 use super::tail::{self, Tail};
 use super::{envelope, numbers, patch};
 use crate::{Result, Storage};
@@ -33,7 +33,7 @@ fn allowance(storage: Storage, len: usize) -> usize {
 /// How a save stores its values.
 #[derive(Default)]
 pub(crate) struct Plan {
-    /// In the order of the draft's slots: each value as it will be stored, and its row unless the
+    /// In the order of the draft's extents: each value as it will be stored, and its row unless the
     /// server has that already.
     pub(crate) values: Vec<(StoredValue, Option<NewRow>)>,
     /// For a compact state, the window after its row.
@@ -100,8 +100,8 @@ impl Plan {
         refused: bool,
     ) -> Result<Self> {
         let mut plan = Self::default();
-        for slot in &draft.slots {
-            plan.add(draft, slot, baseline, refused)?;
+        for extent in &draft.extents {
+            plan.add(draft, extent, baseline, refused)?;
         }
         let values = plan.values.iter();
         let digests = values.map(|(value, _)| stored_digest(draft.sealer.as_ref(), &value.digest));
@@ -114,7 +114,7 @@ impl Plan {
             .values
             .iter()
             .map(|(value, _)| value.number.to_string());
-        envelope::object(draft.slots.iter().map(|it| &*it.channel).zip(numbers))
+        envelope::object(draft.extents.iter().map(|it| &*it.channel).zip(numbers))
     }
 
     /// Whether it shares a row with its baseline, or has a patch on one.
@@ -125,28 +125,28 @@ impl Plan {
     fn add(
         &mut self,
         draft: &Draft,
-        slot: &Slot,
+        extent: &Extent,
         baseline: Option<&Baseline>,
         refused: bool,
     ) -> Result<()> {
-        let text = &draft.state.as_bytes()[slot.span.clone()];
+        let text = &draft.state.as_bytes()[extent.span.clone()];
         let mirrored = draft.storage == Storage::Compatible;
-        let old = baseline.and_then(|baseline| baseline.values.get(&slot.channel));
+        let old = baseline.and_then(|baseline| baseline.values.get(&extent.channel));
         let (digest, tail) = match old {
             Some(old) if mirrored => tail::digest_and_tail(text, old.span.len(), &old.digest),
             _ => (digest(text), None),
         };
         let stored = |number, chain| StoredValue {
             digest,
-            span: slot.span.clone(),
-            version: slot.version,
+            span: extent.span.clone(),
+            version: extent.version,
             number,
             chain,
         };
         if let Some(baseline) = baseline.filter(|_| !mirrored) {
             self.window = Arc::clone(&baseline.window);
         }
-        if let Some(old) = old.filter(|old| (old.digest, old.version) == (digest, slot.version)) {
+        if let Some(old) = old.filter(|old| (old.digest, old.version) == (digest, extent.version)) {
             self.values.push((stored(old.number, old.chain), None));
             return Ok(());
         }
@@ -166,7 +166,7 @@ impl Plan {
             && draft.head.their_shape.is_none();
         let allowance = allowance(draft.storage, text.len());
         let link =
-            (old.zip(patch)).and_then(|(old, it)| Link::on(old, it, slot.version, allowance));
+            (old.zip(patch)).and_then(|(old, it)| Link::on(old, it, extent.version, allowance));
         let base = link.as_ref().map(|link| link.base);
 
         let whole = |number| stored(number, Some(Chain::on(number, text.len())));
@@ -184,8 +184,8 @@ impl Plan {
                 self.window = Window::of(text).into();
                 (whole(numbers::random_compact()), Some(compress::pack(text)))
             }
-            None if is_no_base => (stored(slot.version, None), Some(compress::pack(text))),
-            None => (whole(slot.version), None),
+            None if is_no_base => (stored(extent.version, None), Some(compress::pack(text))),
+            None => (whole(extent.version), None),
         };
         let sealer = draft.sealer.as_ref();
         let owner = Owner {
@@ -197,7 +197,7 @@ impl Plan {
             spare: match refused {
                 _ if base.is_some() || !mirrored => value.number,
                 true => numbers::random_spare(),
-                false => numbers::spare(slot.version, &digest),
+                false => numbers::spare(extent.version, &digest),
             },
             digest: owner.digest,
             base: base.map(|base| base.number),

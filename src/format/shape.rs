@@ -10,9 +10,9 @@ use crate::json::{CHANNELS, VALUE};
 
 pub(super) const GLOBAL_VERSION: &str = "global_version";
 
-/// The place of one channel's value in a text.
+/// Where one channel's value lies in a text.
 #[derive(Debug)]
-pub(crate) struct Slot {
+pub(crate) struct Extent {
     pub(crate) channel: String,
     pub(crate) version: i64,
     pub(crate) span: Range<usize>,
@@ -21,7 +21,7 @@ pub(crate) struct Slot {
 /// Where a state keeps what has a column or a row of its own.
 #[derive(Debug, Default)]
 pub(crate) struct Layout {
-    pub(crate) slots: Vec<Slot>,
+    pub(crate) extents: Vec<Extent>,
     /// The members beside the channels, such as provider state, by name.
     pub(super) extras: Vec<(String, Range<usize>)>,
     pub(super) global_version: i64,
@@ -31,7 +31,7 @@ impl Layout {
     /// Finds the channels that can have a row: those with a value, a version that is a BIGINT
     /// from zero up, and a name that TEXT can hold. Other channels stay in the shape.
     ///
-    /// A state and its shape give the same parts, which is how a load finds the places.
+    /// A state and its shape give the same parts, which is how a load finds where each value goes.
     pub(crate) fn of(state: &str) -> Result<Self> {
         let mut layout = Self::default();
         let (mut channels, mut extras) = (HashSet::new(), HashSet::new());
@@ -44,7 +44,7 @@ impl Layout {
                     && channels.insert(name.clone())
                 {
                     let channel = name.into_owned();
-                    layout.slots.push(Slot {
+                    layout.extents.push(Extent {
                         channel,
                         version,
                         span,
@@ -69,8 +69,8 @@ impl Layout {
 
     /// The state with `null` in place of each channel's value and each extra.
     pub(super) fn hollow(&self, state: &str) -> String {
-        let slots = self.slots.iter().map(|slot| &slot.span);
-        let spans = slots.chain(self.extras.iter().map(|(_, span)| span));
+        let extents = self.extents.iter().map(|extent| &extent.span);
+        let spans = extents.chain(self.extras.iter().map(|(_, span)| span));
         splice(state, spans.map(|span| (span.clone(), "null")))
     }
 }

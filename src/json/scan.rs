@@ -76,14 +76,16 @@ impl<'a> Scanner<'a> {
         Ok(())
     }
 
-    /// Passes over the next value, and says where it was.
+    /// Passes over the next value or key, and says where it was.
     pub(crate) fn skip(&mut self) -> Result<Range<usize>> {
         let start = self.position();
         let bytes = self.text.as_bytes();
         let mut depth = 0;
         loop {
             match bytes.get(self.at) {
-                Some(b',' | b']' | b'}' | b' ' | b'\t' | b'\r' | b'\n') | None if depth == 0 => {
+                Some(b',' | b':' | b']' | b'}' | b' ' | b'\t' | b'\r' | b'\n') | None
+                    if depth == 0 =>
+                {
                     return (self.at > start)
                         .then_some(start..self.at)
                         .ok_or_else(malformed);

@@ -82,11 +82,10 @@ pub(super) fn read_page(
     let (page, keys) = (scan.ahead(session)?, session.shared.keys.clone());
     let skips = unreadable == Unreadable::Skip;
     let read = tables::snapshot(session, |session| {
-        let fetched = page.fetch(session, false)?;
-        let progress = fetched.iter().map(|(part, _)| part).collect();
-        let thread_ids = Vec::from_iter(fetched.iter().map(|(part, _)| part.thread_id.clone()));
+        let (parts, records) = page.fetch(session, false)?;
+        let thread_ids = Vec::from_iter(parts.iter().map(|part| part.thread_id.clone()));
         let budgets = budgets::of(session, &thread_ids)?;
-        for (thread_id, (_, records)) in thread_ids.iter().zip(fetched) {
+        for (thread_id, records) in thread_ids.iter().zip(records) {
             let budget = budgets.iter().find(|it| it.thread_id == *thread_id);
             for checkpoint in records.checkpoints.filter(|it| it.is_ok() || !skips) {
                 look(thread_id, Stored::Checkpoint(&checkpoint?, budget));
@@ -104,12 +103,12 @@ pub(super) fn read_page(
             }
             (records.effects.iter()).for_each(|it| look(thread_id, Stored::Effect(&it.effect)));
         }
-        Ok(progress)
+        Ok(parts)
     });
     match read {
         Err(error) if skips && error.sqlstate() == Some(DATA_CORRUPTED) => {
             scan.isolate(&page, &error).map(drop)
         }
-        _ => read.map(|progress| drop(scan.advance(&progress))),
+        _ => read.map(|parts| drop(scan.advance(&parts))),
     }
 }

@@ -9,17 +9,17 @@ type Pair = (usize, usize);
 
 /// Positions of equal items, rising in both lists.
 pub(super) fn kept(old: &[Hash], new: &[Hash]) -> Vec<Pair> {
-    let (head, tail) = common_ends(old, new);
-    let (old_rest, new_rest) = (&old[head..old.len() - tail], &new[head..new.len() - tail]);
+    let (front, back) = common_ends(old, new);
+    let (old_rest, new_rest) = (&old[front..old.len() - back], &new[front..new.len() - back]);
     let (window, unique) = (window(old_rest, new_rest), unique(old_rest, new_rest));
     let anchors = std::cmp::max_by_key(window, unique, Vec::len);
-    let anchors = anchors.into_iter().map(|(i, j)| (head + i, head + j));
+    let anchors = anchors.into_iter().map(|(i, j)| (front + i, front + j));
 
     let (mut kept, mut from) = (Vec::new(), (0, 0));
     for (i, j) in anchors.chain([(old.len(), new.len())]) {
-        let (head, tail) = common_ends(&old[from.0..i], &new[from.1..j]);
-        kept.extend((0..head).map(|n| (from.0 + n, from.1 + n)));
-        kept.extend((1..=tail).rev().map(|n| (i - n, j - n)));
+        let (front, back) = common_ends(&old[from.0..i], &new[from.1..j]);
+        kept.extend((0..front).map(|n| (from.0 + n, from.1 + n)));
+        kept.extend((1..=back).rev().map(|n| (i - n, j - n)));
         kept.extend((i < old.len()).then_some((i, j)));
         from = (i + 1, j + 1);
     }
@@ -28,9 +28,9 @@ pub(super) fn kept(old: &[Hash], new: &[Hash]) -> Vec<Pair> {
 
 /// How many items are the same at the start, and how many more at the end.
 fn common_ends(old: &[Hash], new: &[Hash]) -> (usize, usize) {
-    let head = old.iter().zip(new).take_while(|(a, b)| a == b).count();
-    let backwards = old[head..].iter().rev().zip(new[head..].iter().rev());
-    (head, backwards.take_while(|(a, b)| a == b).count())
+    let front = old.iter().zip(new).take_while(|(a, b)| a == b).count();
+    let backwards = old[front..].iter().rev().zip(new[front..].iter().rev());
+    (front, backwards.take_while(|(a, b)| a == b).count())
 }
 
 /// The longest end of `old` that `new` starts with, by Knuth, Morris and Pratt's search. That is

@@ -6,9 +6,9 @@ use super::tree::Tree;
 use super::{Difference, align};
 use crate::{Json, Result};
 
-/// A place where the trees may differ: the last step of its path, and its node in each.
-struct Place {
-    step: String,
+/// A site where the trees may differ: the last segment of its path, and its node in each.
+struct Site {
+    segment: String,
     old: Option<usize>,
     new: Option<usize>,
 }
@@ -17,32 +17,32 @@ pub(super) fn differences(old: &str, new: &str) -> Result<Vec<Difference>> {
     // Whoever wrote the values cannot know the seed, so cannot make two of them hash alike.
     let seed = fastrand::u64(..);
     let (old, new) = (Tree::new(old, seed)?, Tree::new(new, seed)?);
-    let top = Place {
-        step: String::new(),
+    let top = Site {
+        segment: String::new(),
         old: Some(0),
         new: Some(0),
     };
     let (mut found, mut path) = (Vec::new(), String::new());
     // Each with the length of its parent's path.
     let mut ahead = vec![(0, top)];
-    while let Some((parent, place)) = ahead.pop() {
+    while let Some((parent, site)) = ahead.pop() {
         path.truncate(parent);
-        path += &place.step;
-        let inside = (place.old.zip(place.new)).and_then(|(a, b)| inside(&old, a, &new, b));
+        path += &site.segment;
+        let inside = (site.old.zip(site.new)).and_then(|(a, b)| inside(&old, a, &new, b));
         match inside {
-            Some(places) => ahead.extend(places.into_iter().rev().map(|it| (path.len(), it))),
+            Some(sites) => ahead.extend(sites.into_iter().rev().map(|it| (path.len(), it))),
             None => found.push(Difference {
                 path: path.clone(),
-                before: place.old.map(|it| Json::trusted(old.text(it).to_owned())),
-                after: place.new.map(|it| Json::trusted(new.text(it).to_owned())),
+                before: site.old.map(|it| Json::trusted(old.text(it).to_owned())),
+                after: site.new.map(|it| Json::trusted(new.text(it).to_owned())),
             }),
         }
     }
     Ok(found)
 }
 
-/// The places to look at within two values, unless one has to replace the other.
-fn inside(old: &Tree, a: usize, new: &Tree, b: usize) -> Option<Vec<Place>> {
+/// The sites to look at within two values, unless one has to replace the other.
+fn inside(old: &Tree, a: usize, new: &Tree, b: usize) -> Option<Vec<Site>> {
     if old.hash(a) == new.hash(b) {
         return Some(Vec::new());
     }
@@ -68,35 +68,35 @@ fn members(tree: &Tree, object: usize) -> Option<Vec<(String, usize)>> {
 }
 
 /// Of members with one name, the last counts.
-fn in_objects(old: Vec<(String, usize)>, new: Vec<(String, usize)>) -> Vec<Place> {
+fn in_objects(old: Vec<(String, usize)>, new: Vec<(String, usize)>) -> Vec<Site> {
     let [mut in_old, mut in_new]: [HashMap<_, _>; 2] =
         [&old, &new].map(|members| members.iter().map(|(name, node)| (name, *node)).collect());
-    let places = new.iter().chain(&old).filter_map(|(name, _)| {
+    let sites = new.iter().chain(&old).filter_map(|(name, _)| {
         let (old, new) = (in_old.remove(name), in_new.remove(name));
-        old.or(new).map(|_| Place {
-            step: format!("/{}", name.replace('~', "~0").replace('/', "~1")),
+        old.or(new).map(|_| Site {
+            segment: format!("/{}", name.replace('~', "~0").replace('/', "~1")),
             old,
             new,
         })
     });
-    places.collect()
+    sites.collect()
 }
 
 /// Between the items that stayed, old and new ones are compared in turn, and the rest come or go.
-fn in_lists(old: &Tree, before: &[usize], new: &Tree, after: &[usize]) -> Vec<Place> {
+fn in_lists(old: &Tree, before: &[usize], new: &Tree, after: &[usize]) -> Vec<Site> {
     let hashes =
         |tree: &Tree, items: &[usize]| Vec::from_iter(items.iter().map(|&it| tree.hash(it)));
     let kept = align::kept(&hashes(old, before), &hashes(new, after));
-    let (mut places, mut from) = (Vec::new(), (0, 0));
+    let (mut sites, mut from) = (Vec::new(), (0, 0));
     for (i, j) in kept.into_iter().chain([(before.len(), after.len())]) {
         let (gone, come) = (&before[from.0..i], &after[from.1..j]);
-        places.extend((0..gone.len().max(come.len())).map(|n| Place {
+        sites.extend((0..gone.len().max(come.len())).map(|n| Site {
             // All that is before it is as in the new list by now.
-            step: format!("/{}", from.1 + n.min(come.len())),
+            segment: format!("/{}", from.1 + n.min(come.len())),
             old: gone.get(n).copied(),
             new: come.get(n).copied(),
         }));
         from = (i + 1, j + 1);
     }
-    places
+    sites
 }

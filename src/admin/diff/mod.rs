@@ -8,7 +8,6 @@ use crate::db::history::find;
 use crate::db::load::{self, Pick};
 use crate::db::{Session, tables};
 use crate::format::limits::check_name;
-use crate::pool::Effect;
 use crate::{Call, Checkpoint, Error, Json, Result, Store};
 
 /// How one checkpoint's state differs from another's.
@@ -65,7 +64,7 @@ impl Store {
                 tables::snapshot(session, |session| find(session, &thread_id, &prefix))
             }
         });
-        Call::once(&self.pool, Effect::Reads, body).named("find_checkpoint", Some(thread_id))
+        self.read(body).named("find_checkpoint", Some(thread_id))
     }
 
     /// How the state of the checkpoint `to`, by default the latest, differs from that of `from`, by
@@ -85,7 +84,7 @@ impl Store {
                 })
             }
         });
-        Call::once(&self.pool, Effect::Reads, body).named("diff", Some(thread_id))
+        self.read(body).named("diff", Some(thread_id))
     }
 }
 

@@ -5,6 +5,7 @@ use std::ops::Range;
 
 use xxhash_rust::xxh3::xxh3_128_with_seed;
 
+use crate::json::scan::Scanner;
 use crate::{Error, Result};
 
 pub(super) type Hash = u128;
@@ -36,13 +37,17 @@ impl<'a> Tree<'a> {
                 b',' | b':' | b' ' | b'\t' | b'\r' | b'\n' => continue,
                 b']' | b'}' => open.pop().ok_or_else(malformed)?,
                 _ => {
-                    at = token_end(bytes, start).ok_or_else(malformed)?;
+                    let opens = matches!(byte, b'[' | b'{');
+                    if !opens {
+                        let token = Scanner::stored(&text[start..]).skip();
+                        at = start + token.map_err(|_| malformed())?.end;
+                    }
                     nodes.push(Node {
                         span: start..at,
                         next: 0,
                         hash: xxh3_128_with_seed(&bytes[start..at], seed),
                     });
-                    if matches!(byte, b'[' | b'{') {
+                    if opens {
                         open.push(nodes.len() - 1);
                         continue;
                     }
@@ -72,23 +77,5 @@ impl<'a> Tree<'a> {
     pub(super) fn children(&self, node: usize) -> Vec<usize> {
         let inside = |child: usize| (child < self.nodes[node].next).then_some(child);
         std::iter::successors(inside(node + 1), |&child| inside(self.nodes[child].next)).collect()
-    }
-}
-
-fn token_end(bytes: &[u8], start: usize) -> Option<usize> {
-    let mut at = start + 1;
-    match bytes[start] {
-        b'[' | b'{' => Some(at),
-        b'"' => loop {
-            at += memchr::memchr2(b'"', b'\\', bytes.get(at..)?)?;
-            if bytes[at] == b'"' {
-                return Some(at + 1);
-            }
-            at += 2;
-        },
-        _ => {
-            let ends = |byte: &u8| b",]} \t\r\n".contains(byte);
-            Some((bytes[at..].iter().position(ends)).map_or(bytes.len(), |len| at + len))
-        }
     }
 }

@@ -8,6 +8,6 @@ mod page;
 mod records;
 mod threads;
 
-pub(super) use page::{PAGE_BYTES, Page, Part, Progress, Records};
+pub(super) use page::{PAGE_BYTES, Page, Part, Records};
 pub(super) use records::Scan;
 pub(super) use threads::{BATCH_ROWS, Threads};

@@ -15,8 +15,9 @@ pub(crate) const PAGE_BYTES: usize = 8 << 20;
 
 #[derive(Clone)]
 pub(crate) struct Page {
-    pub(super) parts: Vec<Part>,
-    condition: String,
+    pub(crate) parts: Vec<Part>,
+    /// That of its scan. A checkpoint that no longer meets it is not fetched.
+    pub(super) condition: String,
 }
 
 /// A stretch of one thread's records, by their keys.
@@ -35,19 +36,7 @@ pub(crate) struct Records {
     pub(crate) effects: Vec<BudgetEffect>,
 }
 
-/// For each part of a page: how many of its keys have been dealt with, and whether that finishes
-/// its thread.
-pub(crate) struct Progress(pub(super) Vec<(usize, bool)>);
-
 impl Part {
-    pub(super) fn new(thread_id: &str, keys: Vec<RecordKey>, is_last: bool) -> Self {
-        Self {
-            thread_id: thread_id.to_owned(),
-            keys,
-            is_last,
-        }
-    }
-
     /// Leaves the checkpoint `id`, and all that follows it, for a later page.
     pub(crate) fn end_before(&mut self, id: &str) {
         let before = self.keys.iter().take_while(|key| key.id != id).count();
@@ -56,31 +45,16 @@ impl Part {
     }
 }
 
-impl<'a> FromIterator<&'a Part> for Progress {
-    fn from_iter<I: IntoIterator<Item = &'a Part>>(parts: I) -> Self {
-        Self(Vec::from_iter(
-            parts.into_iter().map(|it| (it.keys.len(), it.is_last)),
-        ))
-    }
-}
-
 impl Page {
-    pub(super) fn new(parts: Vec<Part>, condition: &str) -> Self {
-        let condition = condition.to_owned();
-        Self { parts, condition }
-    }
-
-    pub(crate) fn parts(&self) -> &[Part] {
-        &self.parts
-    }
-
     /// Fetches the records, or as many of the first as their values leave room for. Call it in a
     /// snapshot or, `to_rewrite` them, in a transaction that holds the threads' locks.
+    ///
+    /// Returns the parts, cut short to what was fetched, and the records of each.
     pub(crate) fn fetch(
         &self,
         session: &mut Session,
         to_rewrite: bool,
-    ) -> Result<Vec<(Part, Records)>> {
+    ) -> Result<(Vec<Part>, Vec<Records>)> {
         let ids = Vec::from_iter(self.parts.iter().map(|part| {
             let keys = part.keys.iter().filter(|key| key.is_checkpoint());
             (&*part.thread_id, Vec::from_iter(keys.map(|key| &*key.id)))
@@ -101,6 +75,6 @@ impl Page {
             writes: others.0,
             effects: others.1,
         });
-        Ok(parts.into_iter().zip(records).collect())
+        Ok((parts, records.collect()))
     }
 }

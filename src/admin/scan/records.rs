@@ -2,7 +2,7 @@
 
 use std::collections::VecDeque;
 
-use super::page::{PAGE_BYTES, Page, Part, Progress};
+use super::page::{PAGE_BYTES, Page, Part};
 use super::threads::{BATCH_THREADS, Threads};
 use crate::db::records::{self, RecordKey};
 use crate::db::{Session, tables};
@@ -15,7 +15,7 @@ const LISTED: usize = 16 << 10;
 const RECORD_OVERHEAD: usize = 2 << 10;
 
 /// One thread's keys, as far as they have been listed and not yet dealt with.
-struct Listed {
+struct ThreadKeys {
     thread_id: String,
     keys: VecDeque<RecordKey>,
     /// The last key that was listed, if more may follow it.
@@ -28,9 +28,13 @@ pub(crate) struct Scan {
     pub(crate) threads: Threads,
     /// Only the checkpoints `c` that meet this count.
     condition: String,
-    listed: VecDeque<Listed>,
+    listed: VecDeque<ThreadKeys>,
     /// The most records that the next page may have.
     most: usize,
+}
+
+fn count(parts: &[Part]) -> usize {
+    parts.iter().map(|part| part.keys.len()).sum()
 }
 
 impl Scan {
@@ -59,27 +63,34 @@ impl Scan {
             });
             let keys = Vec::from_iter(fitting.cloned());
             let is_last = keys.len() == listed.keys.len() && listed.more_after.is_none();
-            parts.push(Part::new(&listed.thread_id, keys, is_last));
+            let thread_id = listed.thread_id.clone();
+            parts.push(Part {
+                thread_id,
+                keys,
+                is_last,
+            });
             if !is_last {
                 break;
             }
         }
-        Ok(Page::new(parts, &self.condition))
+        let condition = self.condition.clone();
+        Ok(Page { parts, condition })
     }
 
-    /// Moves past what has been dealt with, and returns the threads that this finishes.
-    pub(crate) fn advance(&mut self, progress: &Progress) -> Vec<String> {
-        let (mut finished, mut parts) = (Vec::new(), progress.0.iter());
+    /// Moves past the `parts` that have been dealt with, which are the last page's or the start of
+    /// them. Returns the threads that this finishes.
+    pub(crate) fn advance(&mut self, parts: &[Part]) -> Vec<String> {
+        let mut done = parts.iter();
         self.listed.retain_mut(|listed| {
-            let &(count, is_last) = parts.next().unwrap_or(&(0, false));
-            listed.keys.drain(..count);
-            finished.extend(is_last.then(|| listed.thread_id.clone()));
-            !is_last
+            let Some(part) = done.next() else { return true };
+            listed.keys.drain(..part.keys.len());
+            !part.is_last
         });
-        // A page that was cut short has fetched more heads than it could use.
-        let count: usize = progress.0.iter().map(|(count, _)| count).sum();
-        self.most = (2 * count).max(self.most / 2).clamp(1, LISTED);
-        finished
+        // A page that was cut short has fetched more heads than it could use, so the next asks for
+        // fewer. After a whole page, the next may be twice as long.
+        self.most = (2 * count(parts)).max(self.most / 2).clamp(1, LISTED);
+        let finished = parts.iter().filter(|part| part.is_last);
+        finished.map(|part| part.thread_id.clone()).collect()
     }
 
     /// After a page has failed with `error` for the sake of one record: halves the next, so as to
@@ -89,13 +100,9 @@ impl Scan {
         page: &Page,
         error: &Error,
     ) -> Result<Option<(String, String)>> {
-        let count = page.parts.iter().map(|part| part.keys.len()).sum::<usize>();
+        let count = count(&page.parts);
         self.most = (count / 2).max(1);
-        match self
-            .listed
-            .iter_mut()
-            .find(|listed| !listed.keys.is_empty())
-        {
+        match self.listed.iter_mut().find(|it| !it.keys.is_empty()) {
             Some(_) if count > 1 => Ok(None),
             Some(listed) if count == 1 => {
                 Ok((listed.keys.pop_front()).map(|key| (listed.thread_id.clone(), key.id)))
@@ -123,7 +130,7 @@ impl Scan {
             self.threads.advance(thread_ids.len());
         }
         for (thread_id, keys) in thread_ids.into_iter().zip(each).rev() {
-            self.listed.push_front(Listed {
+            self.listed.push_front(ThreadKeys {
                 thread_id,
                 more_after: keys.get(most - 1).cloned(),
                 keys: keys.into(),

@@ -21,8 +21,8 @@ pub(super) const BATCH_THREADS: usize = 64;
 pub(crate) const BATCH_ROWS: usize = 1000;
 const BATCH_BYTES: u64 = 32 << 20;
 
-/// Where more ids come from.
-enum Source {
+/// How far the listing of ids has got.
+enum Cursor {
     /// The ids in the prefix's [range](lineage::range) that follow this one.
     Range(Option<String>),
     /// The subgraphs whose family keys follow this one, and how many of their rows to read.
@@ -36,7 +36,7 @@ pub(crate) struct Threads {
     /// If set, threads that have been active since this time may be left out.
     pub(crate) idle_since: Option<i64>,
     /// Unset once there is nothing more to list.
-    source: Option<Source>,
+    cursor: Option<Cursor>,
     /// The clause with which ids are compared, once it is known.
     collation: Option<&'static str>,
     /// Listed, and not yet dealt with.
@@ -52,7 +52,7 @@ impl Threads {
     pub(crate) fn with_prefix(prefix: &str) -> Result<Self> {
         check_name("prefix", prefix).map(|()| Self {
             prefix: prefix.to_owned(),
-            source: Some(Source::Range(None)),
+            cursor: Some(Cursor::Range(None)),
             ..Self::default()
         })
     }
@@ -70,15 +70,15 @@ impl Threads {
 
     /// Whether every thread has been dealt with.
     pub(crate) fn is_done(&self) -> bool {
-        self.ids.is_empty() && self.source.is_none()
+        self.ids.is_empty() && self.cursor.is_none()
     }
 
     /// Up to `most` of the next ids. There may be none for now, although more will come.
     pub(crate) fn ahead(&mut self, session: &mut Session, most: usize) -> Result<Vec<String>> {
-        if self.ids.is_empty() && self.source.is_some() {
-            let (ids, source) = tables::snapshot(session, |session| self.list(session))?;
+        if self.ids.is_empty() && self.cursor.is_some() {
+            let (ids, cursor) = tables::snapshot(session, |session| self.list(session))?;
             let wanted = |id: &String| lineage::root(id).starts_with(&self.prefix);
-            (self.ids, self.source) = (ids.into_iter().filter(wanted).collect(), source);
+            (self.ids, self.cursor) = (ids.into_iter().filter(wanted).collect(), cursor);
         }
         Ok(self.ids.iter().take(most).cloned().collect())
     }
@@ -105,11 +105,9 @@ impl Threads {
         match batch {
             _ if error.kind() != ErrorKind::Database => return Err(error),
             [thread_id] => return Err(error.context(format_args!("thread {thread_id:?}"))),
-            _ => self
-                .weights
-                .range_mut(..batch.len())
-                .for_each(|it| *it = u64::MAX),
+            _ => {}
         }
+        (self.weights.range_mut(..batch.len())).for_each(|it| *it = u64::MAX);
         Ok(())
     }
 
@@ -119,46 +117,51 @@ impl Threads {
         self.weights.drain(..count.min(self.weights.len()));
     }
 
-    /// The roots of the families of `ids`, other than those that have been [passed](Self::pass).
+    /// The roots of the families of `ids`, without those that [`meet`](Self::meet) has ruled out.
     pub(crate) fn roots(&self, ids: &[String]) -> Vec<String> {
         let roots = BTreeSet::from_iter(ids.iter().map(|id| lineage::root(id)));
         let is_new = |root: &String| !self.passed.contains(&digest(root.as_bytes()));
         roots.into_iter().filter(is_new).collect()
     }
 
-    /// Notes that a family has been dealt with as a whole. A root and its subgraphs are listed far
-    /// apart, so one that has subgraphs would otherwise come up again.
-    pub(crate) fn pass(&mut self, root: &str) {
-        self.passed.insert(digest(root.as_bytes()));
+    /// Whether to deal now with the family of `root`, which one of the `ids` has brought up. Each
+    /// family is to be dealt with once, although a root and its subgraphs are listed far apart.
+    ///
+    /// So one that has subgraphs is noted, and does not come up again. Any other waits for its
+    /// root's own id: what brought it up may be the left-over values of a subgraph that is gone.
+    pub(crate) fn meet(&mut self, root: &String, has_subgraphs: bool, ids: &[String]) -> bool {
+        match has_subgraphs {
+            true => self.passed.insert(digest(root.as_bytes())),
+            false => ids.contains(root),
+        }
     }
 
-    /// The next ids from the source, a few of which may not be wanted, and the source after them.
-    fn list(&mut self, session: &mut Session) -> Result<(Vec<String>, Option<Source>)> {
+    /// The next ids from the cursor, a few of which may not be wanted, and the cursor after them.
+    fn list(&mut self, session: &mut Session) -> Result<(Vec<String>, Option<Cursor>)> {
         let (start, has_subgraphs_elsewhere) = lineage::range(&self.prefix);
-        let after = match &self.source {
-            Some(Source::Range(after)) => after.as_deref(),
-            Some(Source::Subgraphs(after, rows)) => return self.subgraphs(session, after, *rows),
+        let after = match &self.cursor {
+            Some(Cursor::Range(after)) => after.as_deref(),
+            Some(Cursor::Subgraphs(after, rows)) => return self.subgraphs(session, after, *rows),
             None => return Ok((Vec::new(), None)),
         };
         // A prefix is a range of an index only where ids are compared by their bytes.
         if self.collation.is_none() && !start.is_empty() {
             self.collation = Some(Schema::inspect(session)?.prefix_collation().unwrap_or(""));
         }
-        let (prefix, limit) = (start, LISTED);
         let range = IdRange {
-            prefix,
+            prefix: start,
             after,
-            limit,
+            limit: LISTED,
         };
         let collation = self.collation.unwrap_or("");
         let found = threads::ids(session, range, collation, self.idle_since.is_some())?;
-        let source = match found.get(LISTED - 1) {
-            Some((last, _)) => Some(Source::Range(Some(last.clone()))),
-            None => has_subgraphs_elsewhere.then(|| Source::Subgraphs(String::new(), 1)),
+        let cursor = match found.get(LISTED - 1) {
+            Some((last, _)) => Some(Cursor::Range(Some(last.clone()))),
+            None => has_subgraphs_elsewhere.then(|| Cursor::Subgraphs(String::new(), 1)),
         };
         let may_be_idle = |active| self.idle_since.is_none_or(|time| active < time);
         let ids = found.into_iter().filter(|(_, active)| may_be_idle(*active));
-        Ok((ids.map(|(id, _)| id).collect(), source))
+        Ok((ids.map(|(id, _)| id).collect(), cursor))
     }
 
     /// A subgraph's key is `<length>:<root>…`. So the keys that are wanted lie in one stretch for
@@ -168,22 +171,22 @@ impl Threads {
         session: &mut Session,
         after: &str,
         rows: usize,
-    ) -> Result<(Vec<String>, Option<Source>)> {
+    ) -> Result<(Vec<String>, Option<Cursor>)> {
         let found = family::subgraphs_after(session, after, rows)?;
-        let source = found.last().map(|(key, _)| {
+        let cursor = found.last().map(|(key, _)| {
             let (length, name) = key.split_once(':').unwrap_or_default();
             if name.starts_with(&self.prefix) {
-                Source::Subgraphs(key.clone(), LISTED.min(8 * rows))
+                Cursor::Subgraphs(key.clone(), LISTED.min(8 * rows))
             } else if name < self.prefix.as_str() {
-                Source::Subgraphs(format!("{length}:{}", self.prefix), 1)
+                Cursor::Subgraphs(format!("{length}:{}", self.prefix), 1)
             } else {
                 // The semicolon is the character after the colon.
-                Source::Subgraphs(format!("{length};"), 1)
+                Cursor::Subgraphs(format!("{length};"), 1)
             }
         });
         let (start, _) = lineage::range(&self.prefix);
         let ids = found.into_iter().map(|(_, id)| id);
         // The range has listed the others.
-        Ok((ids.filter(|id| !id.starts_with(start)).collect(), source))
+        Ok((ids.filter(|id| !id.starts_with(start)).collect(), cursor))
     }
 }

@@ -12,7 +12,6 @@ use crate::admin::scan::{BATCH_ROWS, Threads};
 use crate::db::family::descendants;
 use crate::db::threads::present;
 use crate::db::{Session, tables};
-use crate::pool::Effect;
 use crate::{Call, Error, Result, Store, lineage};
 
 /// Lines are passed on once they take this much, which is what a pipe holds.
@@ -64,13 +63,13 @@ impl Store {
                 failure.clone().map_or(Ok(()), Err)?;
                 let mut output = Output::new(&mut sink);
                 let written = tables::snapshot(session, |it| export(it, &options, &mut output));
-                // Another try would have another snapshot.
+                // Once the sink has some lines, a failure is final: a retry would see another snapshot.
                 failure = written.clone().err().filter(|_| output.has_begun);
                 written.and_then(|()| output.finish())
             };
             move |session: &mut Session| watch.during(session, &mut attempt)
         });
-        Call::once(&self.pool, Effect::Reads, body).named("export", None)
+        self.read(body).named("export", None)
     }
 }
 
@@ -91,12 +90,8 @@ fn export(
 ) -> Result<()> {
     session.allow_idling()?;
     let present = present(session, options.thread_ids.clone())?;
-    for id in options
-        .thread_ids
-        .iter()
-        .filter(|id| !present.contains(*id))
-    {
-        if descendants(session, std::slice::from_ref(id))?[0].is_empty() {
+    for id in &options.thread_ids {
+        if !present.contains(id) && descendants(session, std::slice::from_ref(id))?[0].is_empty() {
             return Err(Error::invalid(format!("thread {id:?} has no checkpoints")));
         }
     }
@@ -106,10 +101,9 @@ fn export(
         threads.advance(ids.len());
         let (roots, mut members) = (threads.roots(&ids), Vec::new());
         for (root, below) in roots.iter().zip(descendants(session, &roots)?) {
-            if !below.is_empty() {
-                threads.pass(root);
+            if threads.meet(root, !below.is_empty(), &ids) {
+                members.extend([root.clone()].into_iter().chain(below));
             }
-            members.extend([root.clone()].into_iter().chain(below));
         }
         stored::each_record(session, members, |line| output.record(&line))?;
         session.restart_timeout();

@@ -9,7 +9,7 @@ use serde::Serialize;
 
 use super::abortable::abortable;
 use super::export::Exported;
-use super::input::{Input, Record};
+use super::input::{Input, InputLine};
 use super::lines::Line;
 use super::restore::Restore;
 use super::stored;
@@ -18,7 +18,7 @@ use crate::db::threads::present;
 use crate::db::{Scope, Session, Transaction};
 use crate::pool::Effect;
 use crate::sync::Mutex;
-use crate::{Call, Error, ErrorKind, Json, Result, Store};
+use crate::{Call, Checkpoint, Error, ErrorKind, Json, Result, Store};
 
 /// This much of a family is read before its transaction begins. One that fits holds its lock only
 /// briefly, and can be tried again after a lost connection.
@@ -87,7 +87,7 @@ impl Store {
 
 struct Import<R> {
     input: Input<R>,
-    /// The one that is under way.
+    /// The family whose last try failed, kept for the next.
     family: Option<Family>,
     transaction: Transaction<(Arrival, Exported)>,
     imported: Arc<Mutex<Imported>>,
@@ -97,8 +97,10 @@ struct Import<R> {
 
 struct Family {
     root: String,
-    held: Vec<Record>,
-    /// Records beyond those have been read, so they cannot be stored by another try.
+    /// Its first records, up to [`HELD_BYTES`].
+    held: Vec<InputLine>,
+    /// Records beyond `held` have been read. Those are gone from the input, so another try would
+    /// store only a part of the family.
     is_streamed: bool,
     /// Why the last try failed.
     failure: Option<Error>,
@@ -129,12 +131,14 @@ impl<R: Read> Import<R> {
                 let taken = family.take_in(session, &mut self.input);
                 family.failure = taken.as_ref().err().cloned();
                 taken?.ok_or_else(|| {
+                    // An error, so that whatever was stored of the family is rolled back.
                     refusal = Arrival::Differs;
                     conflict(String::new())
                 })
             });
         let (arrival, counted) = match result {
             Ok(outcome) => outcome,
+            // It differs or is claimed. The rest of its lines are passed over.
             Err(error) if error.kind() == ErrorKind::Conflict => {
                 while self.input.next_record()?.is_some() {}
                 (refusal, Exported::default())
@@ -210,7 +214,7 @@ impl Family {
                 next
             });
             session.restart_timeout();
-            let Some(Record { line, number, .. }) = record.transpose()? else {
+            let Some(InputLine { line, number, .. }) = record.transpose()? else {
                 break;
             };
             counted.count(&line);
@@ -252,7 +256,8 @@ impl Fingerprint {
         match &mut line {
             Line::Checkpoint(it) => {
                 it.saved_at = None;
-                (self.latest).insert(it.thread_id.clone(), it.checkpoint_id.clone());
+                let Checkpoint { thread_id, id, .. } = &it.checkpoint;
+                self.latest.insert(thread_id.clone(), id.clone());
             }
             Line::PendingWrite(it) => it.saved_at = None,
             // Encrypted storage drops the reply, and the budget's head has the totals.

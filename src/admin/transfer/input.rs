@@ -11,9 +11,9 @@ const LONGEST_LINE: u64 = 3 * MAX_CALL_BYTES as u64;
 
 const BYTE_ORDER_MARK: &str = "\u{feff}";
 
-/// A line that belongs to a thread.
+/// A line, with its number in the input and its size there.
 #[derive(Clone)]
-pub(super) struct Record {
+pub(super) struct InputLine {
     pub(super) line: Line,
     pub(super) number: u64,
     pub(super) bytes: usize,
@@ -51,7 +51,7 @@ impl<R: Read> Input<R> {
     }
 
     /// Opens the next family, and gives its root and its first record.
-    pub(super) fn next_family(&mut self) -> Result<Option<(String, Record)>> {
+    pub(super) fn next_family(&mut self) -> Result<Option<(String, InputLine)>> {
         while let Some(record) = self.read()? {
             match (&record.line, self.families) {
                 (Line::Header { format, version }, None) if format == FORMAT => {
@@ -85,7 +85,7 @@ impl<R: Read> Input<R> {
     }
 
     /// The next record of the family that is open. Nothing means that it has ended as it should.
-    pub(super) fn next_record(&mut self) -> Result<Option<Record>> {
+    pub(super) fn next_record(&mut self) -> Result<Option<InputLine>> {
         let Some((open, seen)) = self.family.take() else {
             return Ok(None);
         };
@@ -106,7 +106,7 @@ impl<R: Read> Input<R> {
     }
 
     /// The next line that is not blank.
-    fn read(&mut self) -> Result<Option<Record>> {
+    fn read(&mut self) -> Result<Option<InputLine>> {
         loop {
             let mut text = String::new();
             let read = (&mut self.source).take(LONGEST_LINE).read_line(&mut text);
@@ -121,7 +121,7 @@ impl<R: Read> Input<R> {
                 let thread_id = Line::thread_id(&line).unwrap_or_default();
                 check_name("thread id", thread_id).map_err(|error| self.bad(error))?;
                 let number = self.number;
-                return Ok(Some(Record {
+                return Ok(Some(InputLine {
                     line,
                     number,
                     bytes,
@@ -133,8 +133,8 @@ impl<R: Read> Input<R> {
     fn malformed(&self, error: &serde_json::Error) -> Error {
         // The parser sees one line, and would call each the first.
         let message = error.to_string();
-        let place = format!(" at line 1 column {}", error.column());
-        let problem = message.strip_suffix(&place).unwrap_or(&message);
+        let suffix = format!(" at line 1 column {}", error.column());
+        let problem = message.strip_suffix(&suffix).unwrap_or(&message);
         match error {
             _ if error.is_eof() => self.bad("its JSON is cut short, or goes on over several lines"),
             _ if error.is_syntax() => self.bad(format_args!(

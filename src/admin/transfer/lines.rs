@@ -29,12 +29,23 @@ pub(super) enum Line {
     End { families: u64 },
 }
 
-/// A thread's are oldest first.
+/// A thread's checkpoints come oldest first.
 #[derive(Clone, Deserialize, Serialize)]
 #[serde(deny_unknown_fields)]
 pub(super) struct CheckpointLine {
-    pub(super) thread_id: String,
-    pub(super) checkpoint_id: String,
+    #[serde(flatten, with = "CheckpointMembers")]
+    pub(super) checkpoint: Checkpoint,
+    /// Unix milliseconds by the server's clock. Rows from before the migration have none.
+    pub(super) saved_at: Option<i64>,
+}
+
+/// How a line spells a [`Checkpoint`]. Serde reads and writes that type by this list.
+#[derive(Deserialize, Serialize)]
+#[serde(remote = "Checkpoint")]
+struct CheckpointMembers {
+    thread_id: String,
+    #[serde(rename = "checkpoint_id")]
+    id: String,
     parent_id: String,
     current_node: String,
     next_nodes: Vec<String>,
@@ -43,25 +54,31 @@ pub(super) struct CheckpointLine {
     step: i64,
     timestamp: i64,
     schema_version: u32,
-    /// Unix milliseconds by the server's clock. Rows from before the migration have none.
-    pub(super) saved_at: Option<i64>,
     metadata: Json,
     channel_versions: Json,
     channel_values: Json,
 }
 
-/// A step's are in the order that they were added.
+/// A step's pending writes come in the order that they were added.
 #[derive(Clone, Deserialize, Serialize)]
 #[serde(deny_unknown_fields)]
 pub(super) struct WriteLine {
     pub(super) thread_id: String,
     pub(super) parent_id: String,
+    #[serde(flatten, with = "WriteMembers")]
+    pub(super) write: PendingWrite,
+    pub(super) saved_at: Option<i64>,
+}
+
+/// How a line spells a [`PendingWrite`].
+#[derive(Deserialize, Serialize)]
+#[serde(remote = "PendingWrite")]
+struct WriteMembers {
     task_id: String,
     task_path: String,
     node_name: String,
     step: i64,
     timestamp: i64,
-    pub(super) saved_at: Option<i64>,
     writes: Json,
     command: Json,
     sends: Json,
@@ -71,7 +88,7 @@ impl Line {
     /// The thread that it belongs to, if it is a record.
     pub(super) fn thread_id(&self) -> Option<&str> {
         match self {
-            Self::Checkpoint(it) => Some(&it.thread_id),
+            Self::Checkpoint(it) => Some(&it.checkpoint.thread_id),
             Self::PendingWrite(it) => Some(&it.thread_id),
             Self::Budget(it) => Some(&it.thread_id),
             Self::BudgetEffect(it) => Some(&it.thread_id),
@@ -102,80 +119,5 @@ impl Formatter for OneLine {
             text = &text[at + end.len_utf8()..];
         }
         to.write_all(text.as_bytes())
-    }
-}
-
-impl CheckpointLine {
-    pub(super) fn new(from: Checkpoint, saved_at: Option<i64>) -> Self {
-        Self {
-            thread_id: from.thread_id,
-            checkpoint_id: from.id,
-            parent_id: from.parent_id,
-            current_node: from.current_node,
-            next_nodes: from.next_nodes,
-            interrupt_phase: from.interrupt_phase,
-            barrier_state: from.barrier_state,
-            step: from.step,
-            timestamp: from.timestamp,
-            schema_version: from.schema_version,
-            saved_at,
-            metadata: from.metadata,
-            channel_versions: from.channel_versions,
-            channel_values: from.channel_values,
-        }
-    }
-
-    pub(super) fn into_checkpoint(self) -> Checkpoint {
-        Checkpoint {
-            thread_id: self.thread_id,
-            id: self.checkpoint_id,
-            parent_id: self.parent_id,
-            current_node: self.current_node,
-            next_nodes: self.next_nodes,
-            interrupt_phase: self.interrupt_phase,
-            barrier_state: self.barrier_state,
-            step: self.step,
-            timestamp: self.timestamp,
-            schema_version: self.schema_version,
-            metadata: self.metadata,
-            channel_versions: self.channel_versions,
-            channel_values: self.channel_values,
-        }
-    }
-}
-
-impl WriteLine {
-    pub(super) fn new(
-        thread_id: &str,
-        parent_id: String,
-        from: PendingWrite,
-        saved_at: Option<i64>,
-    ) -> Self {
-        Self {
-            thread_id: thread_id.to_owned(),
-            parent_id,
-            task_id: from.task_id,
-            task_path: from.task_path,
-            node_name: from.node_name,
-            step: from.step,
-            timestamp: from.timestamp,
-            saved_at,
-            writes: from.writes,
-            command: from.command,
-            sends: from.sends,
-        }
-    }
-
-    pub(super) fn into_write(self) -> PendingWrite {
-        PendingWrite {
-            task_id: self.task_id,
-            task_path: self.task_path,
-            node_name: self.node_name,
-            step: self.step,
-            timestamp: self.timestamp,
-            writes: self.writes,
-            command: self.command,
-            sends: self.sends,
-        }
     }
 }

@@ -16,29 +16,31 @@ pub(super) fn each_record(
 ) -> Result<()> {
     let mut scan = Scan::new(Threads::named(thread_ids)?, "true");
     while !scan.is_done() {
-        let fetched = scan.ahead(session)?.fetch(session, false)?;
-        let finished = scan.advance(&fetched.iter().map(|(part, _)| part).collect());
-        let mut budgets = budgets::of(session, &finished)?;
-        for (part, records) in fetched {
+        let (parts, records) = scan.ahead(session)?.fetch(session, false)?;
+        let mut budgets = budgets::of(session, &scan.advance(&parts))?;
+        for (part, records) in parts.iter().zip(records) {
             let keys = part.keys.iter().filter(|key| key.is_checkpoint());
             let times: HashMap<_, _> = keys.map(|key| (&key.id, key.saved_at)).collect();
             for checkpoint in records.checkpoints {
                 let checkpoint = checkpoint?;
                 let saved_at = times[&checkpoint.id];
-                visit(Line::Checkpoint(CheckpointLine::new(checkpoint, saved_at)))?;
+                visit(Line::Checkpoint(CheckpointLine {
+                    checkpoint,
+                    saved_at,
+                }))?;
             }
             for stored in records.writes {
-                let parent_id = stored.row.parent_id.clone();
-                let write = stored.row.open(&session.shared.keys)?;
-                let line = WriteLine::new(&part.thread_id, parent_id, write, stored.saved_at);
-                visit(Line::PendingWrite(line))?;
+                visit(Line::PendingWrite(WriteLine {
+                    thread_id: part.thread_id.clone(),
+                    parent_id: stored.row.parent_id.clone(),
+                    write: stored.row.open(&session.shared.keys)?,
+                    saved_at: stored.saved_at,
+                }))?;
             }
             let budget = budgets.extract_if(.., |it| it.thread_id == part.thread_id);
             let effects = records.effects.into_iter().map(Line::BudgetEffect);
-            budget
-                .map(Line::Budget)
-                .chain(effects)
-                .try_for_each(&mut visit)?;
+            let mut rest = budget.map(Line::Budget).chain(effects);
+            rest.try_for_each(&mut visit)?;
         }
         session.restart_timeout();
     }

@@ -1,5 +1,5 @@
--- Up to $3 checkpoints of the thread $1 whose metadata contains $2, last saved first. Numbered rows
--- are taken below $4; rows from before the migration, which follow them, below ($5, $6, $7).
+-- Up to $3 checkpoints of the thread $1 whose metadata contains $2, last saved first. Rows with a
+-- save_seq are taken below $4; rows from before the migration, which follow them, below ($5, $6, $7).
 -- The metadata may be in an envelope under the key $8. If it is encrypted, the client has to look.
 WITH matching AS NOT MATERIALIZED (
     SELECT * FROM neograph_checkpoints
@@ -48,7 +48,7 @@ page AS MATERIALIZED (
 ),
 
 -- No index finds a parent's children. The earlier ones were saved between the parent and the page,
--- so only that stretch is searched: by number, and by time among the rows that have none.
+-- so only that stretch is searched: by save_seq, and by time among the rows that have none.
 stretch AS MATERIALIZED (
     SELECT
         min(least(save_seq, coalesce(parent_seq, 0))) AS first_seq,
@@ -94,8 +94,8 @@ SELECT
     page.ngpg_sealed IS NOT NULL AS is_sealed,
     page.step,
     page.timestamp_ms,
-    page.channel_versions::text AS filed,
-    page.parent_versions::text AS parent_filed,
+    page.channel_versions::text AS numbers,
+    page.parent_versions::text AS parent_numbers,
     page.parent_id <> ''
     AND page.checkpoint_id NOT IN (SELECT first_children.checkpoint_id FROM first_children
     ) AS starts_branch

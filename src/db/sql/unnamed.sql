@@ -2,10 +2,10 @@
 -- the named rows that have a base. Grouped, as a join could be planned as a loop over both sides.
 -- A damaged map might have named any row, so its thread has none.
 SELECT
-    filed.channel,
-    array_agg(filed.version) AS versions,
-    array_agg(filed.base) AS bases,
-    array_agg(filed.is_named) AS named
+    stored.channel,
+    array_agg(stored.version) AS versions,
+    array_agg(stored.base) AS bases,
+    array_agg(stored.is_named) AS named
 FROM (
     SELECT
         k.channel,
@@ -33,10 +33,10 @@ FROM (
         WHERE c.thread_id = asked.thread_id
     ) AS k
     GROUP BY k.channel, k.number
-) AS filed
-WHERE NOT filed.is_named OR filed.base IS NOT NULL
-GROUP BY filed.channel
-HAVING NOT bool_and(filed.is_named) AND NOT EXISTS (
+) AS stored
+WHERE NOT stored.is_named OR stored.base IS NOT NULL
+GROUP BY stored.channel
+HAVING NOT bool_and(stored.is_named) AND NOT EXISTS (
     SELECT FROM neograph_checkpoints AS c
     WHERE c.thread_id = asked.thread_id AND jsonb_typeof(c.channel_versions) <> 'object'
 )
