@@ -33,6 +33,7 @@ impl Baselines {
     }
 
     pub(crate) fn get(&self, thread_id: &str) -> Option<Arc<Baseline>> {
+        // Both are looked up, so that the entry without a state also counts as recently used.
         let without_state = self.without_states.lock().get(thread_id);
         self.with_states.lock().get(thread_id).or(without_state)
     }

@@ -2,25 +2,13 @@
 
 use std::time::Duration;
 
-use crate::{Error, Key, Observer, PasswordSource, Result};
+use crate::{Error, Key, Observer, PasswordSource, Result, Storage};
 
 /// Far above any server's `max_connections`, and low enough that the threads can be started.
 const MAX_POOL_SIZE: usize = 4096;
 
 /// A year: longer than any call, and short enough to add to an `Instant`.
 const MAX_TIMEOUT: Duration = Duration::from_secs(365 * 24 * 3600);
-
-/// How saved values are laid out. A store reads every kind that it has the keys for.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub enum Storage {
-    /// Also fills the JSONB values that NeoGraph's own store reads.
-    #[default]
-    Compatible,
-    /// Stores only what each step added. NeoGraph's own store throws on such a checkpoint.
-    Compact,
-    /// Compact, and encrypted. A store that has [`Options::keys`] always saves this way.
-    Encrypted,
-}
 
 /// Which writes wait for the server's disk.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]

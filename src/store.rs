@@ -21,6 +21,7 @@ pub struct Store {
     pub(crate) claims: Arc<Keeper>,
 }
 
+/// A checked copy of a name, for a call to keep.
 fn owned(what: &str, name: &str) -> Result<String> {
     check_name(what, name).map(|()| name.to_owned())
 }
@@ -64,6 +65,7 @@ impl Store {
         self.save_as(checkpoint, false, true)
     }
 
+    /// Every kind of save. `by_engine` lets it end the engine's step, as `db/steps.rs` explains.
     pub(crate) fn save_as(
         &self,
         checkpoint: Checkpoint,

@@ -1,6 +1,8 @@
-//! What the store keeps: NeoGraph's records, with JSON held as text.
+//! What the store keeps: NeoGraph's records, with JSON held as text, and the ways to store them.
 
 use std::collections::{BTreeMap, BTreeSet};
+
+use serde::{Deserialize, Deserializer, Serialize, de};
 
 use crate::Json;
 
@@ -57,7 +59,8 @@ pub struct PendingWrite {
 }
 
 /// Why a checkpoint was taken.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "snake_case")]
 pub enum Phase {
     /// The run paused before a node.
     Before,
@@ -97,4 +100,25 @@ impl Phase {
     pub fn from_name(name: &str) -> Option<Self> {
         Self::ALL.into_iter().find(|phase| phase.as_str() == name)
     }
+}
+
+/// By NeoGraph's name for it.
+impl<'a> Deserialize<'a> for Phase {
+    fn deserialize<D: Deserializer<'a>>(from: D) -> Result<Self, D::Error> {
+        let name = String::deserialize(from)?;
+        Self::from_name(&name)
+            .ok_or_else(|| de::Error::custom(format_args!("unknown interrupt_phase {name:?}")))
+    }
+}
+
+/// How saved values are laid out. A store reads every kind that it has the keys for.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Storage {
+    /// Also fills the JSONB values that NeoGraph's own store reads.
+    #[default]
+    Compatible,
+    /// Stores only what each step added. NeoGraph's own store throws on such a checkpoint.
+    Compact,
+    /// Compact, and encrypted. A store that has [keys](crate::Options::keys) always saves this way.
+    Encrypted,
 }

@@ -6,7 +6,7 @@ use serde::Serialize;
 
 use super::damage::Damage;
 use super::scan::{Page, Part, Records, Scan, Threads};
-use super::sweep::Sweep;
+use super::sweep::ValueSweep;
 use crate::db::batch::{self, Change};
 use crate::db::checkpoints::in_checkpoint;
 use crate::db::save::Save;
@@ -53,7 +53,7 @@ impl Store {
                 scan: Scan::new(Threads::with_prefix("")?, &converter.due),
                 converter,
                 transaction: Transaction::default(),
-                sweep: Sweep::new(Threads::default()),
+                sweep: ValueSweep::new(Threads::default()),
                 converted: Converted::default(),
             };
             Ok(move |session: &mut Session| convert.step(session, &mut report))
@@ -67,7 +67,7 @@ struct Convert {
     scan: Scan,
     transaction: Transaction<(PageReport, Vec<Part>)>,
     /// Of the threads that have been converted, whose old values are now spare.
-    sweep: Sweep<()>,
+    sweep: ValueSweep<()>,
     converted: Converted,
 }
 

@@ -4,7 +4,7 @@ use std::collections::HashSet;
 
 use super::removal::{Fate, Reason, Removal, Removed, counting};
 use super::scan::{BATCH_ROWS, Threads};
-use super::sweep::Sweep;
+use super::sweep::ValueSweep;
 use crate::db::{Session, retention, tables};
 use crate::{Call, Error, Result, Store, lineage};
 
@@ -44,7 +44,7 @@ impl Store {
         let prune = options.threads().map(|threads| Prune {
             keep: options.keep_last,
             dry_run: options.dry_run,
-            sweep: Sweep::new(threads),
+            sweep: ValueSweep::new(threads),
             counted: HashSet::new(),
         });
         self.remove(options.dry_run, prune, report)
@@ -69,7 +69,7 @@ impl PruneOptions {
 struct Prune {
     keep: usize,
     dry_run: bool,
-    sweep: Sweep<Vec<Fate>>,
+    sweep: ValueSweep<Vec<Fate>>,
     /// The threads that the last step reported. A long thread is trimmed in several steps, but must
     /// count as one thread, so it counts only in the first.
     counted: HashSet<String>,

@@ -22,7 +22,7 @@ const DISK_FULL: &str = "53100";
 ///
 /// A transaction that deletes can start with other work, whose outcome is a `T`. That is where
 /// `prune` deletes its checkpoints.
-pub(super) struct Sweep<T> {
+pub(super) struct ValueSweep<T> {
     pub(super) threads: Threads,
     batch: BatchState,
     /// Its outcome is that of the other work, and the batch's next state unless it is finished.
@@ -43,7 +43,7 @@ struct BatchState {
     rows: usize,
 }
 
-impl<T: Default> Sweep<T> {
+impl<T: Default> ValueSweep<T> {
     pub(super) fn new(threads: Threads) -> Self {
         Self {
             threads,

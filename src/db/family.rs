@@ -7,12 +7,12 @@ use postgres::Row;
 use super::calls::Arguments;
 use super::{Session, Shared, params, tables};
 use crate::Result;
-use crate::lineage::{self, Search};
+use crate::lineage::{self, FamilySearch};
 
 /// The erasure of a thread and its descendants.
 pub(crate) struct Delete {
     pub(super) thread_id: String,
-    search: Search,
+    search: FamilySearch,
     /// What the search is expected to find. Most threads have no subgraphs, so the first try is
     /// made with none.
     seen: Vec<String>,

@@ -13,7 +13,6 @@ const PAUSE: Duration = Duration::from_millis(20);
 /// value says whether its lock may be shared.
 ///
 /// Every writer takes roots before subgraphs, and each in order of name, so none waits in a circle.
-#[derive(Default)]
 pub(crate) struct Locks(BTreeMap<(bool, String), bool>);
 
 impl Locks {

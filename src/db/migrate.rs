@@ -114,14 +114,11 @@ fn reach(
     }
 }
 
-/// Leaves the tables current and empty, as part of the caller's transaction if one is open.
+/// Leaves the tables current and empty, in the transaction that is open.
 ///
 /// They are emptied and not dropped, so that they keep their grants, policies, partitions and
 /// shards. The receipts stay, since other stores' retries rely on them.
 pub(crate) fn recreate(session: &mut Session) -> Result<()> {
-    if !session.in_transaction() {
-        return session.transaction(recreate);
-    }
     apply(session, "", |schema| schema.is_current)?;
     // In the order in which a save takes them.
     let [checkpoints, blobs, writes] = TABLES;

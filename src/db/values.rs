@@ -58,6 +58,7 @@ impl Values {
         self.rows.values().all(whole)
     }
 
+    /// The row that a checkpoint names, which must be there.
     pub(super) fn named(&self, channel: &str, number: i64) -> Result<&ValueRow> {
         match self.get(channel, number) {
             None => Err(Error::corrupt(format!(
@@ -83,7 +84,8 @@ impl Values {
         rows.map(|row| row.text().len()).sum()
     }
 
-    /// A value's rows from a whole one on, or from the last that is `far_enough`.
+    /// The rows that make up a value, base first. Going back from the value's own row, it stops at a
+    /// whole row or at one that is `far_enough`.
     pub(super) fn chain(
         &self,
         channel: &str,
@@ -117,7 +119,8 @@ impl Values {
         }
     }
 
-    /// A row's patch or whole text, if it has a frame. The `window` is its base's, and becomes its own.
+    /// A row's patch or whole text, if it has a frame. `window` comes in as the one after the row's
+    /// base, and is moved on past this row.
     pub(super) fn content<'a>(
         &self,
         row: &'a ValueRow,

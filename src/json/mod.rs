@@ -1,12 +1,12 @@
 //! JSON held as the text that it was written in.
 
 pub(crate) mod scan;
-mod serialize;
 pub(crate) mod tokens;
 
 use std::fmt;
 
-use serde::de::IgnoredAny;
+use serde::de::{self, IgnoredAny};
+use serde::{Deserialize, Deserializer, Serialize};
 use serde_json::Value;
 
 use crate::{Error, Result};
@@ -17,7 +17,11 @@ pub(crate) const CHANNELS: &str = "channels";
 pub(crate) const VALUE: &str = "value";
 
 /// Valid JSON text. It is never rebuilt, so key order, spacing and number spelling survive.
-#[derive(Clone, Debug, PartialEq, Eq)]
+///
+/// Inside other JSON, such as an export or a reply to C++ or Python, it is carried in a string. That
+/// keeps it exact, and its depth does not add to the depth of whatever carries it.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+#[serde(transparent)]
 pub struct Json(String);
 
 impl Json {
@@ -98,5 +102,14 @@ impl Default for Json {
 impl fmt::Display for Json {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(&self.0)
+    }
+}
+
+/// From a string that holds the text.
+impl<'a> Deserialize<'a> for Json {
+    fn deserialize<D: Deserializer<'a>>(from: D) -> std::result::Result<Self, D::Error> {
+        Self::parse(String::deserialize(from)?).map_err(|error| {
+            de::Error::custom(format_args!("a stored value is {error} of that value"))
+        })
     }
 }

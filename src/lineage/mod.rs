@@ -89,19 +89,19 @@ pub(crate) fn descends(thread_id: &str, ancestor: &str) -> bool {
 }
 
 /// How to find the subgraphs in a thread's family. It may find others too.
-pub(crate) struct Search {
+pub(crate) struct FamilySearch {
     /// Their [`FAMILY_KEY`] is this, and then a digit.
     pub(crate) key: String,
     /// Their ids start with this.
     pub(crate) tenant: String,
 }
 
-pub(crate) fn search(thread_id: &str) -> Search {
+pub(crate) fn search(thread_id: &str) -> FamilySearch {
     let root = root(thread_id);
     let (tenants, name) = untenant(&root);
     // The key's pattern would start matching in the wrong place, so every subgraph is looked at.
     let misleads = root.contains(SUBGRAPH) && (name.starts_with(SUBGRAPH) || !tenants.is_empty());
-    Search {
+    FamilySearch {
         key: if misleads {
             String::new()
         } else {

@@ -1,6 +1,8 @@
 //! The jobs that wait, in order of arrival.
 //!
-//! A write waits for the one before it on its thread, whose lock it would wait for anyway.
+//! Tasks have one line and writes another. Only a thread's first write is in that line. The others
+//! wait in the thread's backlog: that keeps their order, and on the server they would only wait
+//! for the thread's lock.
 
 use std::collections::{HashMap, VecDeque};
 use std::time::{Duration, Instant};
@@ -69,6 +71,7 @@ impl Lines {
         job.id = self.last_id;
         self.enter(&job);
         match job.thread_id() {
+            // Lower ids go first, so the id 0 also puts it ahead of the writes.
             None if matches!(&job.work, Work::Task(task) if task.urgent) => {
                 self.tasks.push_front(Job { id: 0, ..job })
             }
@@ -115,6 +118,8 @@ impl Lines {
         jobs
     }
 
+    /// The first write, and those behind it that fit in its statement. No write overtakes a task that
+    /// arrived before it. Of one thread's writes only puts can share a statement.
     fn take_batch(&mut self) -> Vec<Job> {
         let before = self.tasks.front().map_or(u64::MAX, |task| task.id);
         let (mut count, mut bytes, mut exclusive) = (0, 0, false);

@@ -3,6 +3,10 @@
 //! A call becomes a [`Job`](job::Job) in the [`Queue`]. A worker thread takes it, alone or in a
 //! batch, with a free [`Slot`](slot::Slot). A blocking caller that is next in line does so itself,
 //! which saves two thread switches.
+//!
+//! A job is a write, which is one statement and may share it, or a task, which is a closure. A long
+//! task runs in steps, and gives its connection back after each. `run.rs` runs either kind, and
+//! `retry.rs` decides whether a failure is worth another try.
 
 pub(crate) mod background;
 mod call;
@@ -16,6 +20,7 @@ mod queue;
 mod retry;
 mod run;
 mod slot;
+mod workers;
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
@@ -29,9 +34,8 @@ use crate::connect::Connector;
 use crate::db::Shared;
 use crate::fork::PerProcess;
 use crate::sync::{Condvar, Mutex};
-use crate::{Error, ErrorKind, Options, Result, Stats};
+use crate::{Error, ErrorKind, Options, Stats};
 use queue::Queue;
-use slot::Doubts;
 
 pub(crate) struct Pool {
     pub(crate) options: Options,
@@ -61,6 +65,16 @@ struct State {
     threads: Vec<JoinHandle<()>>,
 }
 
+/// When one connection fails, the others may have too. These are the times of the last such
+/// failures, and each concerns the connections that were last checked before it.
+#[derive(Clone, Copy, Default)]
+struct Doubts {
+    /// A call timed out, on a lock or on a dead link. Each connection must pass a check.
+    doubted: Option<Instant>,
+    /// The server is gone or demoted. Each connection is replaced.
+    condemned: Option<Instant>,
+}
+
 impl Local {
     fn new(size: usize, timeout: Duration) -> Self {
         Self {
@@ -83,24 +97,6 @@ pub(crate) fn closed() -> Error {
 }
 
 impl Pool {
-    pub(crate) fn open(conninfo: &str, options: Options) -> Result<Arc<Self>> {
-        options.check()?;
-        let (size, timeout) = (options.pool_size, options.timeout);
-        let pool = Arc::new(Self {
-            shared: Arc::new(Shared::new(&options)),
-            connector: Connector::new(conninfo)?.with_password(options.password.clone()),
-            closed: AtomicBool::new(false),
-            local: PerProcess::new(move || Local::new(size, timeout)),
-            options,
-        });
-        let slots = background::with_client(|| opening::slots(&pool))??;
-        let mut state = pool.local.state.lock();
-        state.queue.idle = slots;
-        let started = pool.start_threads(&mut state.threads);
-        drop(state);
-        started.inspect_err(|_| pool.close()).map(|()| pool)
-    }
-
     /// Fails every call that has not finished, and ends the connections and threads.
     pub(crate) fn close(&self) {
         let local = &*self.local;

@@ -1,13 +1,17 @@
-//! The pool's first connections, and the schema's preparation on them.
+//! Opening a pool: its first connections, and the schema's preparation on them.
 
+use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
 use std::thread;
 use std::time::{Duration, Instant};
 
 use super::slot::{Slot, name_timeout};
-use super::{Pool, background};
+use super::{Local, Pool, background};
+use crate::connect::Connector;
 use crate::db::schema::Schema;
-use crate::db::{indexes, migrate, warm_up};
-use crate::{Access, Error, Result};
+use crate::db::{Shared, indexes, migrate, warm_up};
+use crate::fork::PerProcess;
+use crate::{Access, Error, Options, Result};
 
 /// The least time allowed for indexing a large database, which takes seconds for a million rows.
 const INDEXING_TIME: Duration = Duration::from_secs(15 * 60);
@@ -15,9 +19,29 @@ const INDEXING_TIME: Duration = Duration::from_secs(15 * 60);
 /// Well within the backlog of a server's listening socket, past which logins stall.
 const LOGINS_AT_ONCE: usize = 32;
 
+impl Pool {
+    pub(crate) fn open(conninfo: &str, options: Options) -> Result<Arc<Self>> {
+        options.check()?;
+        let (size, timeout) = (options.pool_size, options.timeout);
+        let pool = Arc::new(Self {
+            shared: Arc::new(Shared::new(&options)),
+            connector: Connector::new(conninfo)?.with_password(options.password.clone()),
+            closed: AtomicBool::new(false),
+            local: PerProcess::new(move || Local::new(size, timeout)),
+            options,
+        });
+        let slots = background::with_client(|| slots(&pool))??;
+        let mut state = pool.local.state.lock();
+        state.queue.idle = slots;
+        let started = pool.start_threads(&mut state.threads);
+        drop(state);
+        started.inspect_err(|_| pool.close()).map(|()| pool)
+    }
+}
+
 /// Opens the first connection and prepares the schema, so that a wrong password fails at once and
 /// once. Then opens the others, all at the same time.
-pub(super) fn slots(pool: &Pool) -> Result<Vec<Slot>> {
+fn slots(pool: &Pool) -> Result<Vec<Slot>> {
     let mut first = open(pool)?;
     let schema = prepare(pool, &mut first)?;
     let mut slots = thread::scope(|scope| {

@@ -3,9 +3,9 @@
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use super::Pool;
 use super::job::Effect;
 use super::lines::LEAST_SHARE;
+use super::{Doubts, Pool};
 use crate::connect::{Leash, Preference};
 use crate::db::Session;
 use crate::{Access, Error, ErrorKind, Result};
@@ -15,16 +15,6 @@ const CANCEL_GRACE: Duration = Duration::from_secs(1);
 
 /// A client never shrinks its buffers, so after a statement this large it is replaced.
 const RECYCLE_BYTES: usize = 16 << 20;
-
-/// When one connection fails, the others may have too. These are the times of the last such
-/// failures, and each concerns the connections that were last checked before it.
-#[derive(Clone, Copy, Default)]
-pub(super) struct Doubts {
-    /// A call timed out, on a lock or on a dead link. Each connection must pass a check.
-    pub(super) doubted: Option<Instant>,
-    /// The server is gone or demoted. Each connection is replaced.
-    pub(super) condemned: Option<Instant>,
-}
 
 struct Open {
     session: Session,
