@@ -9,7 +9,7 @@ use crate::db::load::{self, Pick};
 use crate::db::save::Save;
 use crate::db::{Scope, Session, Transaction};
 use crate::format::limits::check_name;
-use crate::pool::Effect;
+use crate::pool::Intent;
 use crate::{Call, Checkpoint, Json, Result, Storage, Store};
 
 /// Which parts of a thread's journal a change concerns.
@@ -75,7 +75,7 @@ impl Store {
                 })
             }
         });
-        Call::once(&self.pool, Effect::Writes, body).named("change_budget", Some(&thread_id))
+        Call::once(&self.pool, Intent::Writes, body).named("change_budget", Some(&thread_id))
     }
 }
 

@@ -10,7 +10,7 @@ use crate::db::pending::{Put, Step};
 use crate::db::save::Save;
 use crate::db::{Scope, Session, Transaction, migrate};
 use crate::format::limits::check_name;
-use crate::pool::{Effect, Pool};
+use crate::pool::{Intent, Pool};
 use crate::{Call, Checkpoint, Checkpoints, Error, Options, PendingWrite, Result, Stats};
 
 /// Checkpoints in one PostgreSQL schema. It can be shared between threads.
@@ -45,7 +45,7 @@ impl Store {
         &self,
         body: Result<impl FnMut(&mut Session) -> Result<T> + Send + 'static>,
     ) -> Call<T> {
-        Call::once(&self.pool, Effect::Reads, body)
+        Call::once(&self.pool, Intent::Reads, body)
     }
 
     /// Stores a checkpoint as its thread's latest.
@@ -162,7 +162,7 @@ impl Store {
         let mut transaction = Transaction::default();
         let body =
             move |it: &mut Session| transaction.run(it, Scope::Everything, migrate::recreate);
-        Call::once(&self.pool, Effect::Writes, Ok(body)).named("drop_schema", None)
+        Call::once(&self.pool, Intent::Writes, Ok(body)).named("drop_schema", None)
     }
 
     /// Has Citus distribute the tables by thread, and run each thread's calls on its worker. Other
@@ -170,7 +170,7 @@ impl Store {
     pub fn distribute(&self) -> Call<()> {
         let deadline = std::time::Instant::now() + self.pool.options.timeout;
         let body = move |session: &mut Session| migrate::distribute(session, deadline);
-        Call::once(&self.pool, Effect::Writes, Ok(body)).named("distribute", None)
+        Call::once(&self.pool, Intent::Writes, Ok(body)).named("distribute", None)
     }
 
     /// The settings that the store was opened with.

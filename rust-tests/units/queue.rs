@@ -8,7 +8,7 @@ use crate::Options;
 use crate::db::Shared;
 use crate::db::batch::{Change, Write};
 use crate::db::pending::Step;
-use crate::pool::Effect;
+use crate::pool::Intent;
 use crate::pool::caller::Usage;
 use crate::pool::job::{Task, Work};
 use crate::sync::Mutex;
@@ -19,7 +19,7 @@ const TIMEOUT: Duration = Duration::from_secs(10);
 fn push(queue: &mut Queue, thread_id: &str, now: Instant) -> u64 {
     let work = match thread_id {
         "" => Work::Task(Task::new(
-            Effect::Reads,
+            Intent::Reads,
             Box::new(|_| Ok(ControlFlow::Break(()))),
         )),
         _ => Work::Write(Write::new(

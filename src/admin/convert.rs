@@ -14,7 +14,7 @@ use crate::db::{Scope, Session, Shared, Transaction, budgets, locks, pending};
 use crate::format::numbers::COMPACT_MARK;
 use crate::format::pending::WriteRow;
 use crate::format::seal::{self, Keys};
-use crate::pool::Effect;
+use crate::pool::Intent;
 use crate::{Call, Error, ErrorKind, Result, Storage, Store};
 
 /// A transaction ends once it has saved this much JSON.
@@ -58,7 +58,7 @@ impl Store {
             };
             Ok(move |session: &mut Session| convert.step(session, &mut report))
         });
-        Call::steps(&self.pool, Effect::Writes, step).named("convert", None)
+        Call::steps(&self.pool, Intent::Writes, step).named("convert", None)
     }
 }
 

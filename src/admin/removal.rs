@@ -6,7 +6,7 @@ use std::sync::Arc;
 use serde::Serialize;
 
 use crate::db::Session;
-use crate::pool::Effect;
+use crate::pool::Intent;
 use crate::sync::Mutex;
 use crate::{Call, Error, Result, Store};
 
@@ -108,10 +108,10 @@ impl Store {
                 removed.checkpoints, removed.threads
             )),
         };
-        let effect = match dry_run {
-            true => Effect::Reads,
-            false => Effect::Writes,
+        let intent = match dry_run {
+            true => Intent::Reads,
+            false => Intent::Writes,
         };
-        Call::steps(&self.pool, effect, step).explaining(explain)
+        Call::steps(&self.pool, intent, step).explaining(explain)
     }
 }

@@ -13,7 +13,7 @@ use crate::db::checkpoints::in_checkpoint;
 use crate::db::stale_mirrors::stale_mirrors;
 use crate::db::{Session, family, retention, tables};
 use crate::format::seal::Keys;
-use crate::pool::Effect;
+use crate::pool::Intent;
 use crate::{Call, Error, ErrorKind, Result, Store};
 
 /// What to verify.
@@ -86,7 +86,7 @@ impl Store {
             report(checked, damage);
             Ok(Continue(()))
         };
-        Call::steps(&self.pool, Effect::Reads, Ok(step)).named("verify", None)
+        Call::steps(&self.pool, Intent::Reads, Ok(step)).named("verify", None)
     }
 
     /// Whether any of the threads needs the engine's `NativeArchive` in order to go on. No export
@@ -100,7 +100,7 @@ impl Store {
                 Ok(Continue(()))
             }
         };
-        Call::steps(&self.pool, Effect::Reads, Ok(step)).named("depends_on_archive", None)
+        Call::steps(&self.pool, Intent::Reads, Ok(step)).named("depends_on_archive", None)
     }
 }
 

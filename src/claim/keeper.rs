@@ -9,7 +9,7 @@ use std::time::{Duration, Instant};
 use crate::db::Session;
 use crate::db::claims::{self, Lease};
 use crate::fork::PerProcess;
-use crate::pool::{self, Effect, Pool, background};
+use crate::pool::{self, Intent, Pool, background};
 use crate::sync::{Condvar, Mutex};
 use crate::{Call, Result};
 
@@ -111,7 +111,7 @@ impl Keeper {
         state.releasing.push(Arc::downgrade(&leases));
         drop(state);
         let body = move |session: &mut Session| claims::release(session, &leases);
-        Call::once(&self.pool, Effect::Writes, Ok(body)).named("release_claim", root.as_deref())
+        Call::once(&self.pool, Intent::Writes, Ok(body)).named("release_claim", root.as_deref())
     }
 
     /// Starts a release for a destructor, which a silent server must not hold up for long.
@@ -161,7 +161,7 @@ impl Keeper {
                 // The renewal is not waited for. If it is stuck on a dead connection, the next
                 // renewal still goes out on time, on another.
                 let body = move |session: &mut Session| claims::renew(session, &due);
-                let renewal = Call::once(&self.pool, Effect::Writes, Ok(body));
+                let renewal = Call::once(&self.pool, Intent::Writes, Ok(body));
                 renewal.urgent().named("renew_claims", None).start(drop);
             }
             state = self.local.state.lock();

@@ -16,7 +16,7 @@ use crate::db::Session;
 use crate::db::claims::{self, Lease};
 use crate::fork::Generation;
 use crate::format::limits::check_name;
-use crate::pool::Effect;
+use crate::pool::Intent;
 use crate::{Call, Error, Result, Store, lineage};
 use pursuit::Pursuit;
 
@@ -104,7 +104,7 @@ impl Store {
                 }))
             }
         });
-        Call::steps(&self.pool, Effect::Writes, step)
+        Call::steps(&self.pool, Intent::Writes, step)
             .pausing(pursuit::pauses(options.wait))
             .named("claim", Some(thread_id))
     }
@@ -135,7 +135,7 @@ impl Claim {
                 .then_some(())
                 .ok_or_else(|| claims::lost(&lease.root))
         };
-        Call::once(&self.keeper.pool, Effect::Writes, Ok(body))
+        Call::once(&self.keeper.pool, Intent::Writes, Ok(body))
             .named("check_claim", Some(self.thread_id()))
     }
 

@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use super::Pool;
 use super::caller::{Caller, Deliver, Usage};
-use super::job::{Effect, Task, Work};
+use super::job::{Intent, Task, Work};
 use crate::db::Session;
 use crate::db::batch::Write;
 use crate::fork::Generation;
@@ -50,7 +50,7 @@ impl<T: Send + 'static> Call<T> {
     fn new(pool: &Arc<Pool>, work: Result<Work>, value: Arc<Mutex<Option<T>>>) -> Self {
         let work = work.and_then(|work| match (&work, pool.options.access) {
             (_, Access::ReadWrite) => Ok(work),
-            (Work::Task(task), _) if task.effect == Effect::Reads => Ok(work),
+            (Work::Task(task), _) if task.intent == Intent::Reads => Ok(work),
             _ => Err(Error::invalid("the store was opened read-only")),
         });
         Self {
@@ -103,7 +103,7 @@ impl<T: Send + 'static> Call<T> {
     /// A call that runs `step` until it breaks, giving up its connection in between.
     pub(crate) fn steps(
         pool: &Arc<Pool>,
-        effect: Effect,
+        intent: Intent,
         step: Result<impl FnMut(&mut Session) -> Result<ControlFlow<T>> + Send + 'static>,
     ) -> Self {
         let value = Arc::new(Mutex::new(None));
@@ -111,7 +111,7 @@ impl<T: Send + 'static> Call<T> {
             let value = Arc::clone(&value);
             let keep = move |result| *value.lock() = Some(result);
             let step = move |session: &mut Session| Ok(step(session)?.map_break(&keep));
-            Work::Task(Task::new(effect, Box::new(step)))
+            Work::Task(Task::new(intent, Box::new(step)))
         });
         Self::new(pool, work, value)
     }
@@ -119,12 +119,12 @@ impl<T: Send + 'static> Call<T> {
     /// A call that runs `body` once.
     pub(crate) fn once(
         pool: &Arc<Pool>,
-        effect: Effect,
+        intent: Intent,
         body: Result<impl FnMut(&mut Session) -> Result<T> + Send + 'static>,
     ) -> Self {
         let step =
             body.map(|mut body| move |session: &mut Session| body(session).map(ControlFlow::Break));
-        Self::steps(pool, effect, step)
+        Self::steps(pool, intent, step)
     }
 
     /// Runs the operation, and blocks until it ends.

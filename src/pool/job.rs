@@ -15,7 +15,7 @@ pub(super) const BATCH_BYTES: usize = 512 << 10;
 
 /// Whether a task changes the database, which decides what a lost answer means.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(crate) enum Effect {
+pub(crate) enum Intent {
     Reads,
     Writes,
 }
@@ -25,7 +25,7 @@ type Body = Box<dyn FnMut(&mut Session) -> Result<ControlFlow<()>> + Send>;
 
 /// Work that has a connection to itself, and queues again after each step.
 pub(super) struct Task {
-    pub(super) effect: Effect,
+    pub(super) intent: Intent,
     pub(super) step: Body,
     /// It goes ahead of all that waits.
     pub(super) urgent: bool,
@@ -40,9 +40,9 @@ pub(super) enum Work {
 }
 
 impl Task {
-    pub(super) fn new(effect: Effect, step: Body) -> Self {
+    pub(super) fn new(intent: Intent, step: Body) -> Self {
         Self {
-            effect,
+            intent,
             step,
             urgent: false,
             pauses: None,

@@ -28,7 +28,7 @@ use std::thread::JoinHandle;
 use std::time::{Duration, Instant};
 
 pub use call::{Call, Canceller};
-pub(crate) use job::Effect;
+pub(crate) use job::Intent;
 
 use crate::connect::Connector;
 use crate::db::Shared;

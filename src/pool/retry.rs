@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::time::Instant;
 
 use super::Pool;
-use super::job::Effect;
+use super::job::Intent;
 use super::lines::{LEAST_SHARE, waited_too_long};
 use super::slot::{Slot, name_timeout};
 use crate::db::schema::Schema;
@@ -56,7 +56,7 @@ impl Slot {
     pub(super) fn run<T>(
         &mut self,
         pool: &Pool,
-        effect: Effect,
+        intent: Intent,
         deadline: Instant,
         body: impl FnMut(&mut Session) -> Result<T>,
     ) -> Result<T> {
@@ -66,7 +66,7 @@ impl Slot {
         if left < timeout / if self.behind { 2 } else { LEAST_SHARE } {
             return Err(waited_too_long(timeout));
         }
-        let result = self.persist(pool, effect, deadline, body);
+        let result = self.persist(pool, intent, deadline, body);
         let ran_out = |error: &Error| error.kind() == ErrorKind::Timeout;
         self.behind = left < timeout / 2 && result.as_ref().is_err_and(ran_out);
         self.recycle();
@@ -77,7 +77,7 @@ impl Slot {
     fn persist<T>(
         &mut self,
         pool: &Pool,
-        effect: Effect,
+        intent: Intent,
         deadline: Instant,
         mut body: impl FnMut(&mut Session) -> Result<T>,
     ) -> Result<T> {
@@ -91,7 +91,7 @@ impl Slot {
         };
         loop {
             // A failure to connect, or an abort before `body` starts, ends the call: nothing was sent.
-            let session = contain(|| self.sound_session(pool, effect)).map_err(explain)?;
+            let session = contain(|| self.sound_session(pool, intent)).map_err(explain)?;
             let attempt = || {
                 if remedy == Remedy::Repair {
                     repair(session, deadline)?;

@@ -4,7 +4,7 @@ use std::ops::ControlFlow;
 use std::time::Instant;
 
 use super::Pool;
-use super::job::{Effect, Job, Outcome, Work, in_doubt};
+use super::job::{Intent, Job, Outcome, Work, in_doubt};
 use super::slot::Slot;
 use crate::db::batch::{self, Applied};
 use crate::db::receipts;
@@ -35,8 +35,8 @@ fn step(pool: &Pool, slot: &mut Slot, job: &mut Job) -> Outcome {
     let Work::Task(task) = &mut job.work else {
         unreachable!("a job without a thread is a task");
     };
-    let result = slot.run(pool, task.effect, job.deadline, |session| {
-        if task.effect == Effect::Reads {
+    let result = slot.run(pool, task.intent, job.deadline, |session| {
+        if task.intent == Intent::Reads {
             // An unanswered write may still be on its way. Closing its receipt first means that it
             // cannot arrive after this read has found it absent.
             let root = || job.caller.thread_id.as_deref().map(lineage::root);
@@ -55,7 +55,7 @@ fn step(pool: &Pool, slot: &mut Slot, job: &mut Job) -> Outcome {
     match result {
         Ok(ControlFlow::Break(())) => Outcome::Finished(Ok(())),
         Ok(ControlFlow::Continue(())) => Outcome::Again,
-        Err(error) if slot.unanswered && task.effect == Effect::Writes && !is_definite(&error) => {
+        Err(error) if slot.unanswered && task.intent == Intent::Writes && !is_definite(&error) => {
             job.fail(in_doubt(error))
         }
         Err(error) => job.fail(error),
@@ -63,7 +63,7 @@ fn step(pool: &Pool, slot: &mut Slot, job: &mut Job) -> Outcome {
 }
 
 fn writes(pool: &Pool, slot: &mut Slot, jobs: &mut [Job]) -> Vec<Outcome> {
-    let result = slot.run(pool, Effect::Writes, jobs[0].deadline, |session| {
+    let result = slot.run(pool, Intent::Writes, jobs[0].deadline, |session| {
         // Chosen anew for each attempt, because a cancelled write is never retried.
         let (mut indexes, mut writes) = (Vec::new(), Vec::new());
         for (index, job) in jobs.iter_mut().enumerate() {

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use super::job::Effect;
+use super::job::Intent;
 use super::lines::LEAST_SHARE;
 use super::{Doubts, Pool};
 use crate::connect::{Leash, Preference};
@@ -35,7 +35,7 @@ pub(super) struct Slot {
 }
 
 impl Open {
-    fn is_sound(&mut self, pool: &Pool, leash: &Leash, effect: Effect) -> bool {
+    fn is_sound(&mut self, pool: &Pool, leash: &Leash, intent: Intent) -> bool {
         let Doubts { doubted, condemned } = *pool.local.doubts.lock();
         let connection = &mut self.session.connection;
         if Some(self.checked) < condemned {
@@ -55,16 +55,16 @@ impl Open {
         // A pooler keeps its clients while its server comes back as a standby. A write would be
         // refused there, but a read would get old state.
         let is_pooled = self.session.direct_pid.is_none();
-        let may_be_stale = effect == Effect::Reads && is_pooled && connection.needs_primary();
+        let may_be_stale = intent == Intent::Reads && is_pooled && connection.needs_primary();
         !may_be_stale || connection.is_sound(None)
     }
 }
 
 impl Slot {
     /// The connection, made anew if there is none that can be trusted.
-    pub(super) fn sound_session(&mut self, pool: &Pool, effect: Effect) -> Result<&mut Session> {
+    pub(super) fn sound_session(&mut self, pool: &Pool, intent: Intent) -> Result<&mut Session> {
         let leash = &self.leash;
-        let unsound = |open: &mut Open| !open.is_sound(pool, leash, effect);
+        let unsound = |open: &mut Open| !open.is_sound(pool, leash, intent);
         self.lost |= self.open.take_if(unsound).is_some();
         self.session(pool)
     }

@@ -17,7 +17,7 @@ use super::folder::{self, Candidates};
 use super::references::{Unreadable, read_page};
 use crate::admin::scan::{Scan, Threads};
 use crate::db::{Session, visibility};
-use crate::pool::Effect;
+use crate::pool::Intent;
 use crate::sync::Mutex;
 use crate::{Call, Error, ErrorKind, Result, Store};
 
@@ -72,7 +72,7 @@ impl Store {
                 })
             }
         };
-        Call::steps(&self.pool, Effect::Reads, Ok(step))
+        Call::steps(&self.pool, Intent::Reads, Ok(step))
             .pausing(move || first_pause.take().unwrap_or(LOCK_INTERVAL))
             .named("sweep_archive", None)
     }

@@ -16,7 +16,7 @@ use super::stored;
 use crate::db::family::descendants;
 use crate::db::threads::present;
 use crate::db::{Scope, Session, Transaction};
-use crate::pool::Effect;
+use crate::pool::Intent;
 use crate::sync::Mutex;
 use crate::{Call, Checkpoint, Error, ErrorKind, Json, Result, Store};
 
@@ -79,7 +79,7 @@ impl Store {
             0 => error,
             count => error.context(format_args!("imported {count} of the families, which stay")),
         };
-        Call::steps(&self.pool, Effect::Writes, Ok(step))
+        Call::steps(&self.pool, Intent::Writes, Ok(step))
             .explaining(explain)
             .named("import", None)
     }
