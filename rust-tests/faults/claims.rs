@@ -89,8 +89,8 @@ fn waiting_holds_no_connection_and_ends_with_a_release_a_cancel_or_the_time() {
         let held = take(holder, "t");
         let [winner, cancelled] = [(); 2].map(|()| start(claim(&store, "t", Duration::MAX)));
         let began = Instant::now();
-        fails(claim(&store, "t", SHORT / 5).wait(), ErrorKind::Conflict);
-        assert!((SHORT / 5..SHORT * 8).contains(&began.elapsed()));
+        fails(claim(&store, "t", SHORT).wait(), ErrorKind::Conflict);
+        assert!((SHORT..SHORT * 2).contains(&began.elapsed()));
         save_all(&store, [step("other", 1)]);
         fails(cancelled.cancel(), ErrorKind::Cancelled);
         winner.assert_unanswered();

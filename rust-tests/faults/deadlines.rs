@@ -63,8 +63,7 @@ fn opening_gives_up_on_a_listener_that_never_answers() {
         timeout: SHORT,
         ..sized(8)
     };
-    let error = times_out(|| Store::open(&url, options));
-    assert!(error.to_string().contains("within 1s"), "{error}");
+    times_out(|| Store::open(&url, options));
 }
 
 #[test]
@@ -73,7 +72,7 @@ fn links_that_go_silent_while_idle_cost_one_deadline_between_them() {
     let proxy = Proxy::to(&database.url());
     let store = open_impatient(proxy.url(), 3);
     proxy.hold(Way::Request);
-    times_out(|| start(store.load_latest("t")).result());
+    times_out_after(IMPATIENT, || start(store.load_latest("t")).result());
     // One more silent link is probed, briefly, and the third is given up with it.
     assert_eq!(latest(&store, "t"), None);
 
@@ -95,12 +94,7 @@ fn links_that_go_silent_while_idle_cost_one_deadline_between_them() {
 #[test]
 fn a_call_that_times_out_on_a_lock_costs_only_its_own_connection() {
     let database = Database::new();
-    let options = Options {
-        // A probe gets a tenth of this, which has to be enough on a busy machine.
-        timeout: SHORT * 3,
-        ..sized(4)
-    };
-    let store = Store::open(&database.url(), options).unwrap();
+    let store = open_impatient(&database.url(), 4);
     let lock = Lock::tables(&database);
     fails(store.load_latest("t").wait(), ErrorKind::Timeout);
     wait_for_blocked(&database, 0);
@@ -122,7 +116,7 @@ fn a_progress_callback_that_calls_the_store_is_answered_or_timed_out() {
         let (inner, (sender, checked)) = (Arc::clone(&store), mpsc::channel());
         let mut first = Some(move || {
             match pool_size {
-                1 => drop(times_out(|| inner.load_latest("t").wait())),
+                1 => drop(times_out_after(IMPATIENT, || inner.load_latest("t").wait())),
                 _ => assert_eq!(latest(&inner, "t"), Some(step("t", 1))),
             }
             sender.send(()).unwrap();
@@ -138,11 +132,7 @@ fn a_transaction_that_is_cut_off_does_not_keep_its_thread_s_lock() {
     let database = Database::new();
     let (other, proxy) = (database.store(), Proxy::to(&database.url()));
     save_all(&other, [step("t", 1), step("t", 2)]);
-    let options = Options {
-        timeout: SHORT * 3,
-        ..sized(1)
-    };
-    let store = Store::open(proxy.url(), options).unwrap();
+    let store = open_impatient(proxy.url(), 1);
     let lock = Lock::take(&database, "LOCK neograph_checkpoints IN SHARE MODE");
     let options = PruneOptions {
         prefix: String::new(),
@@ -162,11 +152,11 @@ fn a_link_that_goes_silent_in_mid_write_leaves_the_outcome_unknown() {
     let database = Database::new();
     let proxy = Proxy::to(&database.url());
     let store = open_impatient(proxy.url(), 1);
-    in_time(|| store.save(step("other", 1)).wait());
+    store.save(step("other", 1)).wait().unwrap();
     proxy.hold(Way::Reply);
     let error = fails(store.save(step("t", 1)).wait(), ErrorKind::OutcomeUnknown);
-    assert!(error.to_string().contains("within 1s"), "{error}");
-    in_time(|| store.save(step("t", 1)).wait());
+    assert!(error.to_string().contains("within 3s"), "{error}");
+    store.save(step("t", 1)).wait().unwrap();
     assert_eq!(list(&database.store(), "t"), [step("t", 1)]);
 }
 
@@ -177,16 +167,25 @@ fn a_frozen_server_holds_no_call_thread_or_descriptor() {
         let held = || (status(me, "Threads"), descriptors(me));
         let before = held();
         let store = open_impatient(&server.url(), 2);
+        prepare_writes(&store);
         let (opened, frozen) = (held(), Frozen::new(&server));
-        for _ in 0..2 {
-            let saves = start_saves(&store, ["a", "b", "c", "c"]);
+        let in_use = |count| {
+            wait_until("the calls have connections", || {
+                store.stats().connections_in_use == count
+            });
+        };
+        // Only the first save of the first round is sent. The others wait in the queue, or for a
+        // login that never ends.
+        for first_ends_in in [ErrorKind::OutcomeUnknown, ErrorKind::Timeout] {
+            in_use(0);
+            let [first] = start_saves(&store, ["first"]);
+            in_use(1);
             let loads = [(); 20].map(|()| start(store.load_latest("t")));
+            in_use(2);
+            let saves = start_saves(&store, ["a", "b", "c", "c"]);
+            fails(first.result(), first_ends_in);
             for save in saves {
-                let kind = save.result().unwrap_err().kind();
-                assert!(matches!(
-                    kind,
-                    ErrorKind::Timeout | ErrorKind::OutcomeUnknown
-                ));
+                fails(save.result(), ErrorKind::Timeout);
             }
             for load in loads {
                 fails(load.result(), ErrorKind::Timeout);
@@ -194,7 +193,7 @@ fn a_frozen_server_holds_no_call_thread_or_descriptor() {
             assert!(held().0 <= opened.0 && held().1 <= opened.1);
         }
         drop(frozen);
-        in_time(|| store.save(step("t", 1)).wait());
+        store.save(step("t", 1)).wait().unwrap();
 
         let _frozen = Frozen::new(&server);
         let _load = start(store.load_latest("t"));
@@ -212,7 +211,7 @@ fn calls_on_an_exhausted_pool_time_out_and_its_capacity_returns() {
     let lock = Lock::tables(&database);
     let loads = [(); 6].map(|()| start(store.load_latest("t")));
     let errors = loads.map(|load| fails(load.result(), ErrorKind::Timeout).to_string());
-    assert!(errors[5].contains("within 1s"), "{errors:?}");
+    assert!(errors[5].contains("within 3s"), "{errors:?}");
     drop(lock);
     let stats = store.stats();
     assert_eq!((stats.connections_in_use, stats.calls_waiting), (0, 0));
@@ -232,7 +231,7 @@ fn a_write_that_is_blocked_past_its_deadline_is_stopped_on_the_server() {
     let store = open_impatient(&database.url(), 1);
     let lock = Lock::thread(&database, "t");
     fails(store.save(step("t", 1)).wait(), ErrorKind::OutcomeUnknown);
-    in_time(|| store.load_latest("other").wait());
+    store.load_latest("other").wait().unwrap();
     wait_for_sessions(&database, "state = 'active'", 0);
     drop(lock);
     assert_eq!(latest(&database.store(), "t"), None);
@@ -244,7 +243,7 @@ fn a_queue_that_an_outage_filled_drains_while_calls_keep_coming() {
     let proxy = Proxy::to(&database.url());
     let store = open_impatient(proxy.url(), 1);
     // Connecting and preparing then take more than a tenth of a call's time.
-    proxy.delay(SHORT / 30);
+    proxy.delay(IMPATIENT / 30);
     proxy.hold_all();
     let recovered = Arc::new(AtomicBool::new(false));
     wait_until("a call succeeds", || {

@@ -1,5 +1,6 @@
 //! Backends, servers and clients that die.
 
+use std::sync::RwLock;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::SeqCst};
 use std::thread;
 
@@ -112,13 +113,15 @@ fn twenty_crashes_under_eight_writers_lose_and_tear_nothing() {
         .start();
     let store = open(&server.url(), 8);
     let (stop, successes) = (AtomicBool::new(false), [(); 8].map(|()| AtomicU64::new(0)));
+    // Held while the server is down, so that a writer that fails waits until it is back.
+    let outage = RwLock::new(());
     let write = |index: usize| {
         let _stop = Raise(&stop);
         let mut walker = Walker::new(&format!("writer{index}"), index as u64);
         while !stop.load(SeqCst) {
             match walker.step(&store) {
                 Ok(()) => drop(successes[index].fetch_add(1, SeqCst)),
-                Err(_) => thread::sleep(SHORT / 50),
+                Err(_) => drop(outage.read()),
             }
         }
         walker
@@ -131,6 +134,7 @@ fn twenty_crashes_under_eight_writers_lose_and_tear_nothing() {
             wait_until("every writer is at work", || {
                 stop.load(SeqCst) || successes.iter().all(|count| count.load(SeqCst) >= 5)
             });
+            let _outage = outage.write();
             server.crash();
             server.restart();
         }

@@ -5,6 +5,7 @@ use std::thread;
 use neograph_pg::{Checkpoint, ErrorKind, Options, Store};
 
 use super::stage::*;
+use crate::support::cluster::wait_until;
 use crate::support::database::{BOTH_STORAGES, Database};
 use crate::support::records::{chat, checkpoint, damage, latest, list, save_all};
 use crate::support::started::{Started, start};
@@ -160,13 +161,23 @@ fn a_write_is_not_failed_by_the_earlier_deadline_of_its_neighbour() {
         ..sized(1)
     };
     let store = Store::open(&database.url(), options).unwrap();
+    let impatient = open_impatient(&database.url(), 1);
     let commits = Lock::commits(&database);
     let plug = Plug::new(&database, &store);
     let [early] = start_saves(&store, ["early"]);
-    // The gap between the two deadlines. After a timeout, a call needs half of its time left.
-    thread::sleep(SHORT * 7);
+    // The second save starts once this call has run out of time, which sets the deadlines apart.
+    // The shared statement then starts with over half of the first's time left, as a healthy one does.
+    fails(
+        impatient.clear_writes("plug", "none").wait(),
+        ErrorKind::OutcomeUnknown,
+    );
     let [late] = start_saves(&store, ["late"]);
     plug.pull();
+    wait_for_sessions(&database, "wait_event = 'advisory'", 1);
+    wait_until("both saves are in one statement", || {
+        store.stats().calls_waiting == 0
+    });
+    early.assert_unanswered();
     fails(early.result(), ErrorKind::OutcomeUnknown);
     late.assert_unanswered();
     drop(commits);

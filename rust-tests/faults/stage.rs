@@ -11,8 +11,12 @@ use crate::support::database::Database;
 use crate::support::records::{checkpoint, list, pending_write, save_all};
 use crate::support::started::{Started, start};
 
-/// The timeout of the stores whose calls are meant to run out of time.
+/// The timeout of the stores whose calls are all meant to run out of time.
 pub const SHORT: Duration = Duration::from_secs(1);
+
+/// The timeout of the stores that have both calls that run out of time and calls that succeed. A
+/// probe of a connection gets a tenth of it, which has to be enough on a busy machine.
+pub const IMPATIENT: Duration = Duration::from_secs(3);
 
 /// The other sessions on the current database.
 pub const OTHERS: &str = "FROM pg_stat_activity WHERE datname = current_database() \
@@ -31,28 +35,14 @@ pub fn open(url: &str, pool_size: usize) -> Store {
     Store::open(url, sized(pool_size)).unwrap()
 }
 
-/// A store with the [`SHORT`] timeout.
+/// A store with the [`IMPATIENT`] timeout. The tables are made without it.
 pub fn open_impatient(url: &str, pool_size: usize) -> Store {
     drop(open(url, 1));
     let options = Options {
-        timeout: SHORT,
+        timeout: IMPATIENT,
         ..sized(pool_size)
     };
-    in_time(|| Store::open(url, options.clone()))
-}
-
-/// Repeats `attempt` while it misses its deadline, as a busy machine can make it.
-pub fn in_time<T>(mut attempt: impl FnMut() -> Result<T>) -> T {
-    let mut value = None;
-    wait_until("a call meets its deadline", || match attempt() {
-        Ok(done) => value.replace(done).is_none(),
-        Err(error) => {
-            let late = matches!(error.kind(), ErrorKind::Timeout | ErrorKind::OutcomeUnknown);
-            assert!(late, "{error:?}");
-            false
-        }
-    });
-    value.unwrap()
+    Store::open(url, options).unwrap()
 }
 
 #[track_caller]
@@ -62,13 +52,27 @@ pub fn fails<T>(result: Result<T>, kind: ErrorKind) -> Error {
     error
 }
 
-/// Checks that `call` gives `Timeout`, neither early nor far later than [`SHORT`].
+/// Checks that `call` is ended by one deadline of [`SHORT`].
 #[track_caller]
 pub fn times_out<T>(call: impl FnOnce() -> Result<T>) -> Error {
+    times_out_after(SHORT, call)
+}
+
+/// Checks that `call` is ended by one deadline of `timeout`, which covers all its attempts: it is
+/// over before a second deadline could be. A call in the queue gives up with a tenth of its time left.
+#[track_caller]
+pub fn times_out_after<T>(timeout: Duration, call: impl FnOnce() -> Result<T>) -> Error {
     let start = Instant::now();
     let error = fails(call(), ErrorKind::Timeout);
     let took = start.elapsed();
-    assert!((SHORT / 2..SHORT * 8).contains(&took), "it took {took:?}");
+    assert!(
+        (timeout * 9 / 10..timeout * 2).contains(&took),
+        "it took {took:?}"
+    );
+    assert!(
+        error.to_string().contains(&format!("within {timeout:?}")),
+        "{error}"
+    );
     error
 }
 

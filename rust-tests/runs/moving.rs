@@ -165,6 +165,7 @@ fn an_export_is_of_one_moment_however_long_its_reader_takes() {
         if let Some(writer) = once.take() {
             writer.delete_thread("short").wait().unwrap();
             save_all(&writer, [ended("long", "late"), ended("new", "a")]);
+            // This is the input: a reader that takes longer than the store's deadline.
             std::thread::sleep(timeout);
         }
     };

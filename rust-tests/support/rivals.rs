@@ -1,7 +1,7 @@
 //! Two stores on one thread, with and without claims. Each check panics on a contradiction.
 
 use std::thread;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use fastrand::Rng;
 use neograph_pg::{Call, Checkpoint, ClaimOptions, Error, ErrorKind, PendingWrite, Result, Store};
@@ -62,13 +62,43 @@ fn named(thread_id: &str, id: &str) -> Checkpoint {
 }
 
 fn checkpoints(store: &Store, thread_id: &str) -> Result<Vec<Checkpoint>> {
-    let listed = store.list(thread_id, i64::MAX).wait()?;
+    let listed = reading(store.list(thread_id, i64::MAX))?;
     Ok(listed.map(Result::unwrap).collect())
 }
 
-fn is_transient(error: &Error) -> bool {
-    use ErrorKind::{Connection, OutcomeUnknown, Timeout};
-    [Connection, OutcomeUnknown, Timeout].contains(&error.kind())
+/// Faults come at random here, but each has one right kind of error. This works that kind out from
+/// the cause that the message names, and from whether the call could have changed anything.
+#[track_caller]
+pub fn assert_kind_fits_cause(error: &Error, writes: bool) {
+    let says = |words| error.to_string().contains(words);
+    let kind = if says("is claimed") || says("the claim on") {
+        // The server's refusal is definite, even if an earlier attempt went unanswered.
+        ErrorKind::Conflict
+    } else if writes && says("may or may not have been stored") {
+        ErrorKind::OutcomeUnknown
+    } else if says("answer within") {
+        ErrorKind::Timeout
+    } else {
+        ErrorKind::Connection
+    };
+    assert_eq!(error.kind(), kind, "{error:?}");
+}
+
+fn reading<T: Send + 'static>(call: Call<T>) -> Result<T> {
+    call.wait().inspect_err(|error| {
+        assert_kind_fits_cause(error, false);
+        assert_ne!(error.kind(), ErrorKind::Conflict, "no claim stops a read");
+    })
+}
+
+fn writing<T: Send + 'static>(call: Call<T>) -> Result<T> {
+    call.wait()
+        .inspect_err(|error| assert_kind_fits_cause(error, true))
+}
+
+/// A write to a thread that nobody claims.
+fn writing_unclaimed(call: Call<()>) -> Result<()> {
+    writing(call).inspect_err(|error| assert_ne!(error.kind(), ErrorKind::Conflict, "{error}"))
 }
 
 /// What a thread may hold, each with whether the racing write has taken effect.
@@ -107,14 +137,14 @@ impl Possible<'_> {
         assert!(saved.iter().all(|it| *it == named(thread_id, &it.id)));
         let ids = Vec::from_iter(saved.into_iter().map(|it| it.id));
         self.require(&ids, |(outline, _)| outline.0 == ids);
-        let writes: Vec<PendingWrite> = store.get_writes(thread_id, PARENT).wait()?;
+        let writes: Vec<PendingWrite> = reading(store.get_writes(thread_id, PARENT))?;
         let tasks = Vec::from_iter(writes.into_iter().map(|it| it.task_id));
         self.require(&tasks, |(outline, _)| outline.1 == tasks);
         Ok(())
     }
 
     fn write(&mut self, store: &Store, thread_id: &str, write: &Write) -> Result<()> {
-        write.call(store, thread_id).wait()?;
+        writing_unclaimed(write.call(store, thread_id))?;
         self.let_it_land();
         for (outline, _) in &mut self.states {
             *outline = write.after(std::mem::take(outline));
@@ -136,7 +166,7 @@ pub fn race(first: &Store, second: &Store, thread_id: &str, random: &mut Rng) ->
             is_over: false,
         };
         let result = thread::scope(|scope| {
-            let racer = scope.spawn(|| racing.call(first, thread_id).wait());
+            let racer = scope.spawn(|| writing_unclaimed(racing.call(first, thread_id)));
             while !racer.is_finished() {
                 possible.read(second, thread_id)?;
                 possible.write(second, thread_id, &Write::random(random))?;
@@ -145,10 +175,9 @@ pub fn race(first: &Store, second: &Store, thread_id: &str, random: &mut Rng) ->
         })?;
         match &result {
             Err(error) if error.kind() == ErrorKind::OutcomeUnknown => {
-                first.clear_writes(thread_id, "another step").wait()?;
+                writing_unclaimed(first.clear_writes(thread_id, "another step"))?;
                 possible.let_it_land();
             }
-            Err(error) if !is_transient(error) => return result,
             _ => possible.require(&result, |&(_, landed)| landed == result.is_ok()),
         }
         possible.is_over = true;
@@ -156,33 +185,48 @@ pub fn race(first: &Store, second: &Store, thread_id: &str, random: &mut Rng) ->
         states = possible.states;
         Ok(())
     };
-    let result = (0..6).try_for_each(|_| round());
-    result.inspect_err(|error| assert!(is_transient(error), "{error:?}"))
+    (0..6).try_for_each(|_| round())
 }
 
 /// Under a claim, adds one step to a thread that other stores do the same to. Whatever fails or
 /// lapses, no step may be built on any but the latest.
 pub fn take_turn(store: &Store, thread_id: &str, ttl: Duration, random: &mut Rng) -> Result<()> {
-    let mut turn = || {
-        let claim = store
-            .claim(thread_id, ClaimOptions { ttl, wait: ttl })
-            .wait()?;
-        let earlier = checkpoints(store, thread_id)?;
-        let parents = earlier.iter().map(|it| it.parent_id.as_str());
-        let ids = earlier.iter().skip(1).map(|it| it.id.as_str()).chain([""]);
-        assert!(
-            parents.zip(ids).all(|(parent, id)| parent == id),
-            "{earlier:?}"
-        );
-        let write = match earlier.len() {
-            MAX_CHECKPOINTS.. => store.delete_thread(thread_id),
-            _ => store.save(Checkpoint {
-                parent_id: earlier.first().map(|it| it.id.clone()).unwrap_or_default(),
-                ..named(thread_id, &format!("{:016x}", random.u64(..)))
-            }),
-        };
-        write.wait().and(claim.release().wait())
-    };
-    let is_expected = |error: &Error| is_transient(error) || error.kind() == ErrorKind::Conflict;
-    turn().inspect_err(|error| assert!(is_expected(error), "{error:?}"))
+    let (asked, options) = (Instant::now(), ClaimOptions { ttl, wait: ttl });
+    let claim = writing(store.claim(thread_id, options)).inspect_err(|error| {
+        if error.kind() == ErrorKind::Conflict {
+            assert!(asked.elapsed() >= ttl, "it did not wait: {error}");
+        }
+    })?;
+    let earlier = checkpoints(store, thread_id)?;
+    let parents = earlier.iter().map(|it| it.parent_id.as_str());
+    let ids = earlier.iter().skip(1).map(|it| it.id.as_str()).chain([""]);
+    assert!(
+        parents.zip(ids).all(|(parent, id)| parent == id),
+        "{earlier:?}"
+    );
+
+    let id = format!("{:016x}", random.u64(..));
+    let written = writing(match earlier.len() {
+        MAX_CHECKPOINTS.. => store.delete_thread(thread_id),
+        _ => store.save(Checkpoint {
+            parent_id: earlier.first().map(|it| it.id.clone()).unwrap_or_default(),
+            ..named(thread_id, &id)
+        }),
+    });
+    if let Err(error) = &written {
+        if error.kind() == ErrorKind::Conflict {
+            assert!(
+                writing(claim.check()).is_err(),
+                "the claim still holds: {error}"
+            );
+        }
+        if error.kind() != ErrorKind::OutcomeUnknown {
+            assert_eq!(
+                reading(store.load_by_id(&id))?,
+                None,
+                "stored despite: {error}"
+            );
+        }
+    }
+    written.and(writing(claim.release()))
 }

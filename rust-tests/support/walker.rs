@@ -6,6 +6,7 @@ use fastrand::Rng;
 use neograph_pg::{Call, Checkpoint, ErrorKind, PendingWrite, Result, Store};
 
 use super::records::{checkpoint, pending_write, words};
+use super::rivals::assert_kind_fits_cause;
 use super::started::start;
 
 /// A thread is deleted once it has this many checkpoints, so that a long run stays small.
@@ -64,11 +65,17 @@ impl Walker {
             true => self.audit(store),
             false => self.act(store),
         };
-        self.failed = result.is_err();
+        let acted = !std::mem::replace(&mut self.failed, result.is_err());
         result.inspect_err(|error| {
-            use ErrorKind::{Cancelled, Connection, OutcomeUnknown, Timeout};
-            let transient = [Cancelled, Connection, OutcomeUnknown, Timeout];
-            assert!(transient.contains(&error.kind()), "{error:?}");
+            assert_ne!(
+                error.kind(),
+                ErrorKind::Conflict,
+                "nobody claims the thread"
+            );
+            match error.kind() {
+                ErrorKind::Cancelled => assert!(acted && self.cancels, "{error:?}"),
+                _ => assert_kind_fits_cause(error, acted),
+            }
         })
     }
 
