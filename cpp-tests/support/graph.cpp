@@ -10,8 +10,9 @@ using namespace neograph::graph;
 
 class Speaker : public GraphNode {
 public:
-    Speaker(std::string name, decltype(Graph::say) say)
-        : name_(std::move(name)), say_(std::move(say)) {}
+    Speaker(std::string name, const Graph& graph) : name_(std::move(name)), say_(graph.say) {
+        if (name_ == "spread") sends_ = graph.sends;
+    }
 
     asio::awaitable<NodeOutput> run(NodeInput in) override { co_return speak(in.state); }
     std::string get_name() const override { return name_; }
@@ -22,11 +23,14 @@ private:
         messages.push_back(say_(name_, state.get("input")));
         NodeOutput output;
         output.writes.push_back({"messages", std::move(messages)});
+        for (const auto& input : sends_)
+            output.sends.push_back({"item", json{{"input", input}}, {}});
         return output;
     }
 
     std::string name_;
     decltype(Graph::say) say_;
+    std::vector<std::string> sends_;
 };
 
 json definition_of(const Graph& graph) {
@@ -47,6 +51,7 @@ json definition_of(const Graph& graph) {
         previous = stage;
     }
     connect(END_NODE);
+    if (!graph.sends.empty()) definition["nodes"]["item"] = json::parse(R"({"type": "speaker"})");
     definition["interrupt_before"] = json(graph.interrupt_before);
     return definition;
 }
@@ -61,7 +66,7 @@ std::unique_ptr<GraphEngine> Graph::build(std::shared_ptr<CheckpointStore> store
         "speaker",
         [graph = *this](const std::string& name, const json&,
                         const NodeContext&) -> std::unique_ptr<GraphNode> {
-            if (name != "child") return std::make_unique<Speaker>(name, graph.say);
+            if (name != "child") return std::make_unique<Speaker>(name, graph);
             const std::map<std::string, std::string> passed_down{{"input", "input"}};
             const std::map<std::string, std::string> passed_up{{"messages", "messages"}};
             return std::make_unique<SubgraphNode>(name, graph.child->build(nullptr), passed_down,

@@ -19,6 +19,8 @@ struct Graph {
     std::vector<std::string> interrupt_before = {};
     /// What a node named "child" runs as a subgraph.
     std::shared_ptr<const Graph> child = nullptr;
+    /// What a node named "spread" sends, each as the "input" of one run of a node named "item".
+    std::vector<std::string> sends = {};
 
     std::unique_ptr<neograph::graph::GraphEngine> build(
         std::shared_ptr<neograph::graph::CheckpointStore> store) const;
