@@ -2,6 +2,7 @@
 
 mod diff;
 mod listing;
+mod members;
 mod moving;
 mod refusing;
 
