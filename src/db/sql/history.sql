@@ -1,5 +1,5 @@
 -- Up to $3 checkpoints of the thread $1 whose metadata contains $2, last saved first. Rows with a
--- save_seq are taken below $4; rows from before the migration, which follow them, below ($5, $6, $7).
+-- save_seq are taken below $4. Those from before the migration follow, below ($5, $6, $7).
 -- The metadata may be in an envelope under the key $8. If it is encrypted, the client has to look.
 WITH matching AS NOT MATERIALIZED (
     SELECT * FROM neograph_checkpoints

@@ -3,7 +3,8 @@
 --
 -- A thread's records are of four kinds, in this order: checkpoints from before the migration, which
 -- have no `save_seq`; the other checkpoints; pending writes; and a budget's effects. Each kind is
--- read in the order of an index.
+-- read in the order of an index. A key is five columns, as in records.rs: the kind, two numbers
+-- that order it, a name and an id.
 --
 -- The length of text is known without reading it. JSONB may be compressed, so it counts many times.
 WITH checkpoints AS NOT MATERIALIZED (

@@ -1,5 +1,5 @@
--- The threads that `search`, a lineage::Search, finds. One that has only begun has pending writes
--- and no checkpoint.
+-- The threads that `search`, a lineage::FamilySearch, finds. One that has only begun has pending
+-- writes and no checkpoint.
 SELECT DISTINCT thread_id
 FROM (
     SELECT thread_id FROM neograph_checkpoints
