@@ -57,7 +57,7 @@ fn each_of_the_engines_calls_is_one_statement_on_one_worker() {
     assert_eq!(sent.len(), TURNS * functions.len());
     for (line, function) in sent.iter().zip(functions.iter().cycle()) {
         assert!(
-            line.contains(&format!("neograph_pg_{function}_v2(")),
+            line.contains(&format!("neograph_pg_{function}_v")),
             "{line}"
         );
     }

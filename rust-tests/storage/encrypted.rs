@@ -325,3 +325,42 @@ fn a_store_that_lacks_a_thread_s_key_cannot_add_to_it() {
     };
     assert_eq!(owner.save(next).wait().unwrap_err().kind(), ErrorKind::Key);
 }
+
+#[test]
+fn the_filter_on_encrypted_metadata_decides_as_the_server_does() {
+    let database = Database::new();
+    let store = open(&database, &[1]);
+    let deep = |core: &str| format!("{}{core}{}", r#"{"k":["#.repeat(200), "]}".repeat(200));
+    let shallow = [
+        r#"{"a":1.0,"b":[1,[2,3],{"c":null}]}"#,
+        r#"{"a":1}"#,
+        r#"{"\u0061":"1"}"#,
+        r#"{"b":1}"#,
+        r#"{"b":[[3],{}]}"#,
+        r#"["x",1]"#,
+        r#""x""#,
+        "{}",
+        "[]",
+    ];
+    let texts = [&shallow.map(str::to_owned)[..], &[deep("1"), deep("1,2")]].concat();
+    let mut client = database.client();
+    for (whole, step) in texts.iter().zip(Shape::Window.steps("t", texts.len())) {
+        let (thread_id, metadata) = (step.id.clone(), json(whole));
+        let checkpoint = Checkpoint {
+            thread_id: thread_id.clone(),
+            metadata,
+            ..step
+        };
+        store.save(checkpoint).wait().unwrap();
+        for part in &texts {
+            let query = HistoryQuery {
+                metadata: Some(json(part)),
+                ..HistoryQuery::new(&thread_id)
+            };
+            let sql = "SELECT $1::text::jsonb @> $2::text::jsonb";
+            let contains: bool = client.query_one(sql, &[whole, part]).unwrap().get(0);
+            let found = store.history(query).wait().unwrap();
+            assert_eq!(found.len(), usize::from(contains), "{whole} and {part}");
+        }
+    }
+}

@@ -72,7 +72,12 @@ impl Session {
 
     /// Gives the call its whole time again, in a transaction that lasts as long as a stream does.
     pub(crate) fn restart_timeout(&self) {
-        self.connection.allow(self.timeout);
+        self.allow_batches(1);
+    }
+
+    /// Gives the call its whole time again, once for each of the batches that it is about to do.
+    pub(super) fn allow_batches(&self, batches: u32) {
+        self.connection.allow(self.timeout.saturating_mul(batches));
     }
 
     /// Lets the transaction that is open wait for us without limit. It must hold no locks.

@@ -11,6 +11,12 @@ use super::{Session, params, tables};
 use crate::Result;
 use crate::format::compress;
 
+/// The mirrors that one statement compares, by their size on disk.
+const BATCH_BYTES: i64 = 16 << 20;
+
+const MIRROR_BYTES: &str = "SELECT coalesce(sum(pg_column_size(b.blob_data)), 0)
+    FROM neograph_checkpoint_blobs AS b WHERE b.thread_id = asked.thread_id";
+
 const VALUE_ROW: &str =
     "neograph_checkpoint_blobs WHERE thread_id = $1 AND channel = $2 AND version = $3";
 
@@ -33,9 +39,7 @@ pub(crate) fn stale_mirrors(
         return Ok(Vec::new());
     }
     let mut found = Vec::new();
-    let sql = "SELECT * FROM neograph_pg_stale_mirrors_v3(asked.thread_id)";
-    let each = tables::read_each(session, thread_ids, sql, &[])?;
-    for (thread_id, rows) in thread_ids.iter().zip(each) {
+    for (thread_id, rows) in thread_ids.iter().zip(suspects(session, thread_ids)?) {
         for (checkpoint_id, what) in in_thread(session, thread_id, rows)? {
             let problem = format!(
                 "checkpoint {checkpoint_id:?} of thread {thread_id:?}: {what} was edited while a \
@@ -45,6 +49,25 @@ pub(crate) fn stale_mirrors(
         }
     }
     Ok(found)
+}
+
+/// What the server finds in each thread. It parses every mirror, and a long chat's mirrors are
+/// hundreds of times the size of its patches, so the threads go in batches by that size.
+fn suspects(session: &mut Session, thread_ids: &[String]) -> Result<Vec<Vec<Row>>> {
+    let sizes = tables::read_each(session, thread_ids, MIRROR_BYTES, &[])?;
+    let (mut each, mut bytes) = (Vec::new(), 0);
+    for (end, size) in (1..).zip(sizes) {
+        bytes += size[0].get::<_, i64>(0);
+        if bytes >= BATCH_BYTES || end == thread_ids.len() {
+            // A thread is not split, so one of many batches' size gets the time of as many.
+            session.allow_batches(1 + (bytes / BATCH_BYTES) as u32);
+            let sql = "SELECT * FROM neograph_pg_stale_mirrors_v3(asked.thread_id)";
+            let batch = &thread_ids[each.len()..end];
+            each.extend(tables::read_each(session, batch, sql, &[])?);
+            bytes = 0;
+        }
+    }
+    Ok(each)
 }
 
 /// Each checkpoint's id, and which of its parts is stale, from the `rows` that the server suspects.

@@ -1,5 +1,6 @@
 //! JSON held as the text that it was written in.
 
+mod contains;
 pub(crate) mod scan;
 pub(crate) mod tokens;
 
@@ -7,7 +8,6 @@ use std::fmt;
 
 use serde::de::{self, IgnoredAny};
 use serde::{Deserialize, Deserializer, Serialize};
-use serde_json::Value;
 
 use crate::{Error, Result};
 use scan::Scanner;
@@ -56,34 +56,12 @@ impl Json {
 
     /// Whether it contains `part`, as JSONB's `@>` decides.
     pub(crate) fn contains(&self, part: &Self) -> bool {
-        match [self, part].map(|json| serde_json::from_str(&json.0)) {
-            // Only at the top does an array contain a bare item.
-            [Ok(Value::Array(items)), Ok(part)] if !part.is_array() && !part.is_object() => {
-                items.iter().any(|item| contains(item, &part))
-            }
-            [Ok(whole), Ok(part)] => contains(&whole, &part),
-            _ => false,
-        }
+        contains::contains(&self.0, &part.0)
     }
 
     /// For a checkpoint's `channel_values`: the text of the value of the channel called `name`.
     pub fn channel(&self, name: &str) -> Option<&str> {
         at(&self.0, &[CHANNELS, name, VALUE])
-    }
-}
-
-fn contains(whole: &Value, part: &Value) -> bool {
-    match (whole, part) {
-        (Value::Object(whole), Value::Object(part)) => {
-            (part.iter()).all(|(name, part)| whole.get(name).is_some_and(|it| contains(it, part)))
-        }
-        (Value::Array(whole), Value::Array(part)) => {
-            (part.iter()).all(|part| whole.iter().any(|item| contains(item, part)))
-        }
-        (Value::Number(a), Value::Number(b)) if a.is_f64() || b.is_f64() => {
-            a.as_f64() == b.as_f64()
-        }
-        _ => whole == part,
     }
 }
 
