@@ -183,8 +183,8 @@ protected:
         for (const auto& write : store->get_writes(thread_id, latest.id)) {
             for (const auto& change : write.writes) keep(change["value"]);
         }
-        // A put that was on its way at the crash is kept too, if it arrived.
-        EXPECT_GE(once.size(), answered.puts);
+        // The first node needs no put. One that was on its way at the crash may be kept too.
+        EXPECT_GE(once.size(), 1 + answered.puts);
         auto left = pending(*store, thread_id), left_by_them = pending(*theirs, whole);
         left.pop_back();
         left_by_them.resize(left.size());

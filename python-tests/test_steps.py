@@ -84,8 +84,8 @@ def check_resuming(url, thread_id, events, resumer):
     kept = latest.channel_values["channels"]["log"]["value"]
     for write in store.get_writes(thread_id, latest.id):
         kept += write.writes[0]["value"]
-    # A put that was on its way at the crash is kept too, if it arrived.
-    assert len(kept) >= events.count("put_writes")
+    # The first node needs no put. One that was on its way at the crash is kept too, if it arrived.
+    assert len(kept) >= 1 + events.count("put_writes")
     finished_steps = pending(store, thread_id)[:-1]
     assert finished_steps == pending(theirs, whole)[: len(finished_steps)]
 
