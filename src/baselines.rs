@@ -38,7 +38,8 @@ impl Baselines {
         self.with_states.lock().get(thread_id).or(without_state)
     }
 
-    /// Takes a baseline and, apart from it, its `state`, which is kept only if it is of use and fits.
+    /// Takes a baseline and, apart from it, its `state`, which is kept only if it is of use and
+    /// fits.
     pub(crate) fn put(&self, thread_id: &str, mut new: Baseline, state: Cow<str>) {
         let names = new.values.keys().map(|name| name.len() + CHANNEL_OVERHEAD);
         let bytes = names.sum::<usize>() + new.checkpoint_id.len();

@@ -249,7 +249,7 @@ fn named_in_writing_files(folder: &Path, names: &mut BTreeSet<String>) {
         let source = std::fs::read_to_string(&path).unwrap();
         // Each call is made by one method, which names it last.
         for method in source.split(" fn ") {
-            let ways_to_write = ["Effect::Writes", "self.write(", "self.remove("];
+            let ways_to_write = ["Intent::Writes", "self.write(", "self.remove("];
             let name = method.split(".named(\"").nth(1);
             if let Some(name) = name.filter(|_| ways_to_write.iter().any(|it| method.contains(it)))
             {

@@ -18,10 +18,12 @@ const TIMEOUT: Duration = Duration::from_secs(10);
 /// A write to a thread, or a task if `thread_id` is empty.
 fn push(queue: &mut Queue, thread_id: &str, now: Instant) -> u64 {
     let work = match thread_id {
-        "" => Work::Task(Task::new(
-            Intent::Reads,
-            Box::new(|_| Ok(ControlFlow::Break(()))),
-        )),
+        "" => Work::Task(Task {
+            intent: Intent::Reads,
+            step: Box::new(|_| Ok(ControlFlow::Break(()))),
+            urgent: false,
+            pauses: None,
+        }),
         _ => Work::Write(Write::new(
             Change::Clear(Step::new(thread_id, "parent").unwrap()),
             &Shared::new(&Options::default()),

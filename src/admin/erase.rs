@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 use std::time::Duration;
 
-use super::removal::{Fate, Reason, Removal, Removed, counting};
+use super::removal::{Fate, Reason, Removed, counting};
 use super::scan::Threads;
 use crate::db::locks::Locks;
 use crate::db::summary::summaries;
@@ -50,8 +50,8 @@ impl Store {
         options: DeleteOptions,
         report: impl FnMut(Vec<Fate>) + Send + 'static,
     ) -> Call<Removed> {
-        self.remove(options.dry_run, Erasure::deleting(options), report)
-            .named("delete", None)
+        let (dry_run, erasure) = (options.dry_run, Erasure::deleting(options));
+        (self.remove(dry_run, erasure, Erasure::step, report)).named("delete", None)
     }
 
     /// Deletes idle threads. A thread and its subgraphs' threads go together, once all are idle.
@@ -70,8 +70,8 @@ impl Store {
         options: ExpireOptions,
         report: impl FnMut(Vec<Fate>) + Send + 'static,
     ) -> Call<Removed> {
-        self.remove(options.dry_run, Erasure::expiring(options), report)
-            .named("expire", None)
+        let (dry_run, erasure) = (options.dry_run, Erasure::expiring(options));
+        (self.remove(dry_run, erasure, Erasure::step, report)).named("expire", None)
     }
 }
 
@@ -187,9 +187,7 @@ impl Erasure {
             include_interrupted: self.include_interrupted,
         })
     }
-}
 
-impl Removal for Erasure {
     fn step(&mut self, session: &mut Session) -> Result<Option<Vec<Fate>>> {
         match (self.due.is_done(), self.threads.is_done()) {
             (false, _) => self.erase(session).map(Some),

@@ -39,7 +39,7 @@ impl HistoryQuery {
     }
 }
 
-/// A [`Checkpoint`](crate::Checkpoint) without its values.
+/// A [`Checkpoint`] without its values.
 #[derive(Clone, Debug, PartialEq, Eq, serde::Serialize)]
 pub struct HistoryEntry {
     /// Its id.
@@ -116,9 +116,9 @@ fn changed<T: PartialEq>(now: &Marks<T>, before: Option<&Marks<T>>) -> Vec<Strin
         .collect()
 }
 
-/// The numbers of the value rows of a checkpoint and of its parent, if those tell what changed. They
-/// do in compatible storage, where each channel has a row and a changed value gets another. In the
-/// other storages the whole state is one row, so the two checkpoints have to be loaded.
+/// The numbers of the value rows of a checkpoint and of its parent, if those tell what changed.
+/// They do in compatible storage, where each channel has a row and a changed value gets another. In
+/// the other storages the whole state is one row, so the two checkpoints have to be loaded.
 fn maps(row: &Row) -> Option<(Marks<i64>, Option<Marks<i64>>)> {
     let map = |text| {
         let map: Marks<i64> = serde_json::from_str(text).ok()?;

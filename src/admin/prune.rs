@@ -2,7 +2,7 @@
 
 use std::collections::HashSet;
 
-use super::removal::{Fate, Reason, Removal, Removed, counting};
+use super::removal::{Fate, Reason, Removed, counting};
 use super::scan::{BATCH_ROWS, Threads};
 use super::sweep::ValueSweep;
 use crate::db::{Session, retention, tables};
@@ -47,7 +47,7 @@ impl Store {
             sweep: ValueSweep::new(threads),
             counted: HashSet::new(),
         });
-        self.remove(options.dry_run, prune, report)
+        self.remove(options.dry_run, prune, Prune::step, report)
             .named("prune", options.thread_id.as_deref())
     }
 }
@@ -75,7 +75,7 @@ struct Prune {
     counted: HashSet<String>,
 }
 
-impl Removal for Prune {
+impl Prune {
     fn step(&mut self, session: &mut Session) -> Result<Option<Vec<Fate>>> {
         if self.sweep.threads.is_done() {
             return self.sweep.finish().map(|()| None);

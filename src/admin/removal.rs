@@ -66,30 +66,26 @@ impl Fate {
     }
 }
 
-/// A dry run, or the real thing.
-pub(super) trait Removal: Send + 'static {
-    /// Does a bounded piece of the work, and says what became of the threads in it. At the end it
-    /// returns nothing.
-    fn step(&mut self, session: &mut Session) -> Result<Option<Vec<Fate>>>;
-}
-
 /// A report that passes on only how many checkpoints each batch took.
 pub(super) fn counting(mut progress: impl FnMut(u64) + Send) -> impl FnMut(Vec<Fate>) + Send {
     move |fates| progress(fates.iter().map(|fate| fate.removed.checkpoints).sum())
 }
 
 impl Store {
-    pub(super) fn remove(
+    /// A dry run, or the real thing. `step` does a bounded piece of the `removal`, and says what
+    /// became of the threads in it. At the end it returns nothing.
+    pub(super) fn remove<R: Send + 'static>(
         &self,
         dry_run: bool,
-        removal: Result<impl Removal>,
+        removal: Result<R>,
+        step: fn(&mut R, &mut Session) -> Result<Option<Vec<Fate>>>,
         mut report: impl FnMut(Vec<Fate>) + Send + 'static,
     ) -> Call<Removed> {
         let tally = Arc::new(Mutex::new(Removed::default()));
         let so_far = Arc::clone(&tally);
         let step = removal.map(|mut removal| {
             move |session: &mut Session| {
-                let Some(fates) = removal.step(session)? else {
+                let Some(fates) = step(&mut removal, session)? else {
                     return Ok(ControlFlow::Break(*tally.lock()));
                 };
                 for fate in &fates {

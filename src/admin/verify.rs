@@ -52,8 +52,9 @@ pub struct Verified {
 
 impl Store {
     /// Checks that every checkpoint and pending write would load, that each paused run has the
-    /// checkpoints that it needs in order to resume, and that the engine would go on with each chat.
-    /// After each batch, `report` is told how many checkpoints were checked, and what is wrong.
+    /// checkpoints that it needs in order to resume, and that the engine would go on with each
+    /// chat. After each batch, `report` is told how many checkpoints were checked, and what is
+    /// wrong.
     pub fn verify(&self, report: impl FnMut(u64, Vec<Damage>) + Send + 'static) -> Call<Verified> {
         self.verify_threads(VerifyOptions::default(), report)
     }

@@ -124,11 +124,12 @@ fn from_heads(rows: &[postgres::Row], session: &Session) -> Checkpoints {
     }
 }
 
-/// For each thread, the checkpoints `c` with these ids that still meet a `condition`, in that order.
-/// Call it in a snapshot, or under the threads' locks.
+/// For each thread, the checkpoints `c` with these ids that still meet a `condition`, in that
+/// order. Call it in a snapshot, or under the threads' locks.
 ///
 /// It stops where the values' rows would pass `bytes`, though not before the second checkpoint. The
-/// threads from there on are left out, and the id of the first checkpoint that is left out comes too.
+/// threads from there on are left out, and the id of the first checkpoint that is left out comes
+/// too.
 pub(crate) fn fetch(
     session: &mut Session,
     wanted: &[(&str, Vec<&str>)],

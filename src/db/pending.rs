@@ -89,7 +89,8 @@ pub(crate) fn fetch(
     Ok(each.collect())
 }
 
-/// Overwrites the pending write at `seq` with `row`, which is the same write under another key or none.
+/// Overwrites the pending write at `seq` with `row`, which is the same write under another key or
+/// none.
 pub(crate) fn rewrite(session: &mut Session, row: &WriteRow, seq: i64) -> Result<()> {
     let sql = "UPDATE neograph_checkpoint_writes SET
             ngpg_writes = $5, writes_json = neograph_pg_mirror_v2($5),

@@ -60,8 +60,9 @@ fn scripts() -> String {
     sql::fill(&scripts)
 }
 
-/// Every script, and then the stamp: a comment on a column, so that it goes whenever the table does.
-/// Programs of format 1 can go on where their functions exist, and throw on rows they cannot read.
+/// Every script, and then the stamp: a comment on a column, so that it goes whenever the table
+/// does. Programs of format 1 can go on where their functions exist, and throw on rows they cannot
+/// read.
 pub(super) static MIGRATION: LazyLock<String> = LazyLock::new(|| {
     let stamp = format!(
         r#"DO $$

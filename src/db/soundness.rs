@@ -42,7 +42,8 @@ impl Values {
         mut sealer: Option<&mut Sealer>,
     ) -> Result<bool> {
         let chain = self.chain(channel, number, |row| row.sound.get())?;
-        // A compact patch is unpacked with its base's window, which an earlier branch may have taken.
+        // A compact patch is unpacked with its base's window, which an earlier branch may have
+        // taken.
         let (mut window, is_compact) = (chain[0].window.take(), !numbers::is_mirrored(number));
         if !chain[0].sound.get() || (is_compact && window.is_none() && chain.len() > 1) {
             return Ok(false);

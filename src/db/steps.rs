@@ -70,7 +70,8 @@ impl Steps {
         ending.map(|(_, it)| *it = StepState::Saving).is_some()
     }
 
-    /// Such a save has committed. If a write has been put meanwhile, the clear still has work to do.
+    /// Such a save has committed. If a write has been put meanwhile, the clear still has work to
+    /// do.
     pub(super) fn end_save(&self, thread_id: &str) {
         if let Some((_, state @ StepState::Saving)) = self.0.lock().get_mut(thread_id) {
             *state = StepState::Erased(Instant::now());

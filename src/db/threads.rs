@@ -66,7 +66,8 @@ pub(crate) fn ids(
             ("neograph_checkpoints", "", true) => "ORDER BY 1, {newest_first} LIMIT 1",
             _ => "ORDER BY 1 LIMIT 1",
         };
-        // Hops from each id to the next in the index, so a long thread costs no more than a short one.
+        // Hops from each id to the next in the index, so a long thread costs no more than a short
+        // one.
         format!(
             "(WITH RECURSIVE hop (id, active) AS (
                 (SELECT {id}, {active} {start} {order})

@@ -84,7 +84,8 @@ impl ValueRow {
         }
     }
 
-    /// Its frame's packed content, checked and decrypted. With a `sealer`, only a sealed row will do.
+    /// Its frame's packed content, checked and decrypted. With a `sealer`, only a sealed row will
+    /// do.
     pub(super) fn open(
         &self,
         base: Option<&Self>,

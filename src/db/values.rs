@@ -84,8 +84,8 @@ impl Values {
         rows.map(|row| row.text().len()).sum()
     }
 
-    /// The rows that make up a value, base first. Going back from the value's own row, it stops at a
-    /// whole row or at one that is `far_enough`.
+    /// The rows that make up a value, base first. Going back from the value's own row, it stops at
+    /// a whole row or at one that is `far_enough`.
     pub(super) fn chain(
         &self,
         channel: &str,
@@ -151,8 +151,8 @@ impl Values {
 
     /// Appends a value to `out`, checked against its digest.
     ///
-    /// Returns what a save can build on, unless NeoGraph's own store wrote the row or it was edited.
-    /// For a compact value in frames, it also returns the window after it.
+    /// Returns what a save can build on, unless NeoGraph's own store wrote the row or it was
+    /// edited. For a compact value in frames, it also returns the window after it.
     pub(super) fn assemble(
         &self,
         channel: &str,

@@ -1,7 +1,8 @@
 //! A baseline is a checkpoint that the store has saved or loaded, as the thread's next save is
 //! compared with it. That save then sends only what changed.
 //!
-//! A baseline is never taken for the truth: the server checks that its checkpoint is still as it was.
+//! A baseline is never taken for the truth: the server checks that its checkpoint is still as it
+//! was.
 
 use std::collections::HashMap;
 use std::ops::Range;

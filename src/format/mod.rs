@@ -1,8 +1,8 @@
 //! The stored format, with no I/O; docs/format.md describes it.
 //!
 //! A save goes from a [`draft`] to a [`plan`] of rows. A value's row holds its text or a [`patch`],
-//! which [`diff`] finds, [`compress`] packs, [`frame`] wraps and [`seal`] encrypts. A [`head`] is the
-//! checkpoint's row.
+//! which [`diff`] finds, [`compress`] packs, [`frame`] wraps and [`seal`] encrypts. A [`head`] is
+//! the checkpoint's row.
 
 pub(crate) mod baseline;
 pub(crate) mod compress;

@@ -18,8 +18,8 @@ pub(crate) const VALUE: &str = "value";
 
 /// Valid JSON text. It is never rebuilt, so key order, spacing and number spelling survive.
 ///
-/// Inside other JSON, such as an export or a reply to C++ or Python, it is carried in a string. That
-/// keeps it exact, and its depth does not add to the depth of whatever carries it.
+/// Inside other JSON, such as an export or a reply to C++ or Python, it is carried in a string.
+/// That keeps it exact, and its depth does not add to the depth of whatever carries it.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
 #[serde(transparent)]
 pub struct Json(String);

@@ -34,7 +34,8 @@ fn find(text: &[u8], knows_strings: bool) -> Option<(usize, &'static str)> {
                 _ => 2,
             },
             _ if in_string => memchr::memchr2(b'"', b'\\', rest)?,
-            // A whole word is taken, so that the middle of a hexadecimal id is not read as a number.
+            // A whole word is taken, so that the middle of a hexadecimal id is not read as a
+            // number.
             first => {
                 let is_in_word = |byte: &&u8| byte.is_ascii_alphanumeric() || b".+-".contains(byte);
                 let word = &rest[..rest.iter().take_while(is_in_word).count()];

@@ -21,8 +21,8 @@ pub(crate) const FAMILY_KEY: &str = "(substring(thread_id, \
     'subgraph/(?:thread/|run/)?(?:[0-9]+:subgraph/(?:thread/|run/)?)*([0-9]+:.*)') COLLATE \"C\")";
 pub(crate) const HAS_FAMILY_KEY: &str = "strpos(thread_id, 'subgraph/') > 0";
 
-/// Whether a checkpoint that is not an edit pauses its run. A run with a budget starts with one that
-/// has the phase of a pause, and goes straight on.
+/// Whether a checkpoint that is not an edit pauses its run. A run with a budget starts with one
+/// that has the phase of a pause, and goes straight on.
 pub(crate) const IS_PAUSE: &str =
     "(interrupt_phase NOT LIKE '%completed' AND current_node <> '__managed_bank_root__')";
 
@@ -111,8 +111,8 @@ pub(crate) fn search(thread_id: &str) -> FamilySearch {
     }
 }
 
-/// Where the families whose roots start with `prefix` are to be found: among the ids that start with
-/// the text that this returns and, if it says so, among the subgraphs' [`FAMILY_KEY`]s too.
+/// Where the families whose roots start with `prefix` are to be found: among the ids that start
+/// with the text that this returns and, if it says so, among the subgraphs' [`FAMILY_KEY`]s too.
 pub(crate) fn range(prefix: &str) -> (&str, bool) {
     // A tenant's subgraphs have its prefix, but not that of their root.
     let after_tenant = (prefix.strip_prefix(TENANT).and_then(unframe)).map_or("", |(_, rest)| rest);
@@ -135,7 +135,8 @@ pub(crate) fn is_engine_task(task_id: &str, step: i64) -> bool {
     number.is_some_and(|(number, _)| number.parse() == Ok(step))
 }
 
-/// The part of a checkpoint's metadata that this module's SQL reads, which encryption leaves visible.
+/// The part of a checkpoint's metadata that this module's SQL reads, which encryption leaves
+/// visible.
 pub(crate) fn routing_in(metadata: &str) -> String {
     let [outer, inner] = RESUME_PHASE;
     let mut visible = serde_json::Value::Null;

@@ -111,7 +111,12 @@ impl<T: Send + 'static> Call<T> {
             let value = Arc::clone(&value);
             let keep = move |result| *value.lock() = Some(result);
             let step = move |session: &mut Session| Ok(step(session)?.map_break(&keep));
-            Work::Task(Task::new(intent, Box::new(step)))
+            Work::Task(Task {
+                intent,
+                step: Box::new(step),
+                urgent: false,
+                pauses: None,
+            })
         });
         Self::new(pool, work, value)
     }

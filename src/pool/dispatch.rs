@@ -40,8 +40,8 @@ impl Pool {
         }
     }
 
-    /// Refuses work if the store is closed or too many bytes are waiting. In a forked child, this is
-    /// also where the threads are started again.
+    /// Refuses work if the store is closed or too many bytes are waiting. In a forked child, this
+    /// is also where the threads are started again.
     fn admit(self: &Arc<Self>, state: &mut State, work: &Work) -> Result<()> {
         if self.is_closed() {
             return Err(closed());
@@ -96,8 +96,8 @@ impl Pool {
         });
     }
 
-    /// Sets the timer's alarm for the next deadline, or the end of a rest or of a write's hold, if that
-    /// is sooner. Returns whether the alarm moved, and whether there is a job for a worker.
+    /// Sets the timer's alarm for the next deadline, or the end of a rest or of a write's hold, if
+    /// that is sooner. Returns whether the alarm moved, and whether there is a job for a worker.
     pub(super) fn plan(state: &mut State, now: Instant) -> (bool, bool) {
         let next = state.queue.next(now);
         let hold = match next {

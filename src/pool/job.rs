@@ -39,17 +39,6 @@ pub(super) enum Work {
     Task(Task),
 }
 
-impl Task {
-    pub(super) fn new(intent: Intent, step: Body) -> Self {
-        Self {
-            intent,
-            step,
-            urgent: false,
-            pauses: None,
-        }
-    }
-}
-
 impl Work {
     fn change(&self) -> Option<&Change> {
         match self {

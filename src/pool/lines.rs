@@ -118,8 +118,8 @@ impl Lines {
         jobs
     }
 
-    /// The first write, and those behind it that fit in its statement. No write overtakes a task that
-    /// arrived before it. Of one thread's writes only puts can share a statement.
+    /// The first write, and those behind it that fit in its statement. No write overtakes a task
+    /// that arrived before it. Of one thread's writes only puts can share a statement.
     fn take_batch(&mut self) -> Vec<Job> {
         let before = self.tasks.front().map_or(u64::MAX, |task| task.id);
         let (mut count, mut bytes, mut exclusive) = (0, 0, false);

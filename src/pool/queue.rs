@@ -26,8 +26,8 @@ pub(super) enum Next {
 struct Running {
     leash: Arc<Leash>,
     callers: Vec<Arc<Caller>>,
-    /// When it started, if it is a write statement that others could have shared. [`Pace`] limits how
-    /// many such statements are in flight, and calls each a lane.
+    /// When it started, if it is a write statement that others could have shared. [`Pace`] limits
+    /// how many such statements are in flight, and calls each a lane.
     lane: Option<Instant>,
     /// How many threads it writes to.
     writers: usize,

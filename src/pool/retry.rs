@@ -38,7 +38,8 @@ impl Remedy {
             (Timeout | Cancelled | Closed | Internal, _) => Self::Abandon,
             (_, Some("25006")) => Self::FindPrimary,
             (Database, Some("42P01" | "42703" | "42883")) => Self::Repair,
-            // The store's functions, or Citus's planner, on tables that have been distributed since.
+            // The store's functions, or Citus's planner, on tables that have been distributed
+            // since.
             (Database, Some("NG003" | "0A000")) => Self::Repair,
             (Database, Some("40001" | "40P01" | "23505")) => Self::Repeat,
             _ => Self::None,
@@ -50,9 +51,9 @@ impl Slot {
     /// Runs `body` on the slot's connection, unless too little of the call's time is left.
     ///
     /// Without that check, a queue that has backed up to the deadline would stay there: each call
-    /// would start with a moment to spare, time out, and cost the connection that the next one needs.
-    /// So a call starts only with a tenth of the store's timeout left. If the slot's last call
-    /// started with under half and still timed out, this one needs half.
+    /// would start with a moment to spare, time out, and cost the connection that the next one
+    /// needs. So a call starts only with a tenth of the store's timeout left. If the slot's last
+    /// call started with under half and still timed out, this one needs half.
     pub(super) fn run<T>(
         &mut self,
         pool: &Pool,
@@ -90,7 +91,8 @@ impl Slot {
             _ => name_timeout(error, pool, deadline),
         };
         loop {
-            // A failure to connect, or an abort before `body` starts, ends the call: nothing was sent.
+            // A failure to connect, or an abort before `body` starts, ends the call: nothing was
+            // sent.
             let session = contain(|| self.sound_session(pool, intent)).map_err(explain)?;
             let attempt = || {
                 if remedy == Remedy::Repair {

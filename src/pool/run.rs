@@ -85,7 +85,8 @@ fn writes(pool: &Pool, slot: &mut Slot, jobs: &mut [Job]) -> Vec<Outcome> {
             };
             jobs.iter_mut().map(split).collect()
         }
-        // The statement ran under the first job's deadline. The others came later and have time left.
+        // The statement ran under the first job's deadline. The others came later and have time
+        // left.
         Err(error) if error.kind() == ErrorKind::Timeout => {
             let others = jobs[1..].iter().map(|_| Outcome::Again);
             std::iter::once(jobs[0].fail(error)).chain(others).collect()

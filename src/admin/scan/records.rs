@@ -94,7 +94,8 @@ impl Scan {
     }
 
     /// After a page has failed with `error` for the sake of one record: halves the next, so as to
-    /// find it. Once it is alone, this moves past it, and returns its thread and its checkpoint's id.
+    /// find it. Once it is alone, this moves past it, and returns its thread and its checkpoint's
+    /// id.
     pub(crate) fn isolate(
         &mut self,
         page: &Page,

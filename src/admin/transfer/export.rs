@@ -63,7 +63,8 @@ impl Store {
                 failure.clone().map_or(Ok(()), Err)?;
                 let mut output = Output::new(&mut sink);
                 let written = tables::snapshot(session, |it| export(it, &options, &mut output));
-                // Once the sink has some lines, a failure is final: a retry would see another snapshot.
+                // Once the sink has some lines, a failure is final: a retry would see another
+                // snapshot.
                 failure = written.clone().err().filter(|_| output.has_begun);
                 written.and_then(|()| output.finish())
             };

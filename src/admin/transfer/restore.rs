@@ -37,7 +37,8 @@ impl Restore {
                 batch::apply_all(session, vec![Change::Put(Box::new(put))])?;
                 pending::backdate_last(session, thread_id, parent_id, line.saved_at)?;
             }
-            // An erased thread leaves its budget's totals behind. An older export must not renew them.
+            // An erased thread leaves its budget's totals behind. An older export must not renew
+            // them.
             Line::Budget(budget) if budgets::differs(session, &budget)? => return Ok(false),
             Line::Budget(it) => budgets::write(session, &it.thread_id, it.head.as_deref(), None)?,
             Line::BudgetEffect(mut effect) => {
