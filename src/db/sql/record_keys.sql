@@ -7,6 +7,10 @@
 -- that order it, a name and an id.
 --
 -- The length of text is known without reading it. JSONB may be compressed, so it counts many times.
+--
+-- The four kinds' columns are matched and read by position, so they have no names. The alias `e` is
+-- for `effects`, which may be a subquery. The linter takes `$3 = 0` for a constant.
+-- noqa: disable=AL03,AL05,LT09,ST10
 WITH checkpoints AS NOT MATERIALIZED (
     SELECT
         c.*,
