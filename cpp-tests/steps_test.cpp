@@ -118,6 +118,7 @@ TEST_P(Steps, AProgramThatPutsAndSavesByItselfStillGetsItsWrites) {
     check("blocking", false);
     check("coroutines", true);
     check("s2:named as the engine would", false);
+    check("s2:copied from an engine's thread", true);
 }
 
 /// Four steps: a node, a fan-out, Sends and a node. `ran` is told what each node says.

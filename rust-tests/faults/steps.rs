@@ -1,6 +1,8 @@
 //! A step of the engine takes two commits, and anyone else's calls are as they always were.
 
-use neograph_pg::{Checkpoint, ErrorKind, PendingWrite, Phase, Store};
+use std::time::UNIX_EPOCH;
+
+use neograph_pg::{Call, Checkpoint, ErrorKind, PendingWrite, Phase, Store};
 
 use super::stage::*;
 use crate::support::cluster::wait_until;
@@ -26,6 +28,15 @@ fn begin_step(store: &Store, thread_id: &str, write: &PendingWrite) {
     put.wait().unwrap();
 }
 
+/// Stamps the checkpoint and saves it.
+fn as_engine(store: &Store, checkpoint: Checkpoint) -> Call<()> {
+    let timestamp = UNIX_EPOCH.elapsed().unwrap().as_millis() as i64;
+    store.save_step(Checkpoint {
+        timestamp,
+        ..checkpoint
+    })
+}
+
 fn pending(store: &Store, thread_id: &str) -> Vec<PendingWrite> {
     let parent_id = format!("{thread_id}-0");
     store.get_writes(thread_id, &parent_id).wait().unwrap()
@@ -37,12 +48,12 @@ fn the_engine_s_save_erases_its_step_s_writes_and_its_clear_asks_the_server_noth
     let (proxy, other) = (Proxy::to(&database.url()), database.store());
     let (store, (write, checkpoint)) = (open(proxy.url(), 1), second_step("t"));
     begin_step(&store, "t", &write);
-    store.save_step(checkpoint.clone()).wait().unwrap();
+    as_engine(&store, checkpoint.clone()).wait().unwrap();
     proxy.take_traffic();
     store.clear_writes("t", "t-0").wait().unwrap();
     assert_eq!(proxy.take_traffic().round_trips, 0);
     assert_eq!(pending(&other, "t"), []);
-    assert_eq!(latest(&other, "t"), Some(checkpoint));
+    assert_eq!(latest(&other, "t").unwrap().id, checkpoint.id);
 
     // Only that one clear is spared.
     other.put_writes("t", "t-0", write).wait().unwrap();
@@ -58,7 +69,7 @@ fn steps_that_share_a_statement_each_erase_their_own_writes() {
     (thread_ids.iter()).for_each(|id| begin_step(&store, id, &steps[0].0));
     let plug = Plug::new(&database, &store);
     let [a, b, c] = steps.clone().map(|(_, checkpoint)| checkpoint);
-    let saves = [store.save_step(a), store.save(b), store.save_step(c)].map(start);
+    let saves = [as_engine(&store, a), store.save(b), as_engine(&store, c)].map(start);
     plug.pull();
     saves.into_iter().for_each(|save| save.result().unwrap());
     assert_eq!(store.stats().largest_batch, 3);
@@ -84,12 +95,13 @@ fn writes_stay_after_any_save_that_does_not_end_the_engine_s_own_step() {
         let (mut write, mut checkpoint) = second_step(thread_id);
         change(&mut write, &mut checkpoint);
         begin_step(&store, thread_id, &write);
-        store.save_step(checkpoint).wait().unwrap();
+        as_engine(&store, checkpoint).wait().unwrap();
         assert_eq!(pending(&other, thread_id), [write], "{thread_id}");
     }
     for (thread_id, saver, save) in [
         ("plain save", &store, Store::save as fn(&Store, _) -> _),
-        ("another store's writes", &other, Store::save_step),
+        ("another store's writes", &other, as_engine),
+        ("a copy, with its old time", &store, Store::save_step),
     ] {
         let (write, checkpoint) = second_step(thread_id);
         begin_step(&store, thread_id, &write);
@@ -106,7 +118,7 @@ fn a_write_that_is_put_after_the_save_is_erased_by_the_clear() {
     let database = Database::new();
     let (store, (write, checkpoint)) = (database.store(), second_step("t"));
     begin_step(&store, "t", &write);
-    store.save_step(checkpoint).wait().unwrap();
+    as_engine(&store, checkpoint).wait().unwrap();
     store.put_writes("t", "t-0", write).wait().unwrap();
     store.clear_writes("t", "t-0").wait().unwrap();
     assert_eq!(pending(&store, "t"), []);
@@ -119,7 +131,7 @@ fn a_save_that_is_refused_leaves_its_step_s_writes() {
     let (write, checkpoint) = second_step("t");
     begin_step(&store, "t", &write);
     let _claim = other.claim("t", Default::default()).wait().unwrap();
-    fails(store.save_step(checkpoint).wait(), ErrorKind::Conflict);
+    fails(as_engine(&store, checkpoint).wait(), ErrorKind::Conflict);
     fails(store.clear_writes("t", "t-0").wait(), ErrorKind::Conflict);
     assert_eq!(pending(&other, "t"), [write]);
 }

@@ -10,10 +10,12 @@
 //! - This store has just put a write after the checkpoint's parent, for the checkpoint's step, and
 //!   with a task id of the engine's form.
 //! - The save comes through [`Store::save_step`](crate::Store::save_step), as a coroutine's does.
+//! - The checkpoint was stamped between that put and its save. A program that copies an engine's
+//!   thread has the engine's task ids too, but earlier times.
 //! - Its phase is `Completed`. An interrupt has another, and needs the writes in order to resume.
 
 use std::num::NonZero;
-use std::time::{Duration, Instant};
+use std::time::{Duration, Instant, UNIX_EPOCH};
 
 use lru::LruCache;
 
@@ -30,13 +32,20 @@ const CLEARED_WITHIN: Duration = Duration::from_secs(1);
 /// By thread: the parent checkpoint of the step that is under way, and how far that step has got.
 pub(crate) struct Steps(Mutex<LruCache<String, (String, StepState)>>);
 
-#[derive(PartialEq)]
 enum StepState {
-    /// Writes have been put for the step with this number.
-    Written(i64),
+    /// Writes have been put for the step with this number, the last at this time.
+    Written {
+        step: i64,
+        at_ms: i64,
+    },
     Saving,
     /// The save erased the writes at this time.
     Erased(Instant),
+}
+
+/// The clock that the engine stamps checkpoints with. If it jumps, a step takes its third commit.
+fn now_ms() -> i64 {
+    UNIX_EPOCH.elapsed().map_or(0, |it| it.as_millis() as i64)
 }
 
 impl Default for Steps {
@@ -50,8 +59,9 @@ impl Steps {
         let mut steps = self.0.lock();
         // The engine never clears the writes of a run's first step, which has no parent.
         if lineage::is_engine_task(&write.task_id, write.step) && !parent_id.is_empty() {
-            let step = (parent_id.to_owned(), StepState::Written(write.step));
-            steps.put(thread_id.to_owned(), step);
+            let (step, at_ms) = (write.step, now_ms());
+            let written = (parent_id.to_owned(), StepState::Written { step, at_ms });
+            steps.put(thread_id.to_owned(), written);
         } else {
             steps.pop(thread_id);
         }
@@ -65,7 +75,9 @@ impl Steps {
             .filter(|(parent_id, state)| {
                 checkpoint.interrupt_phase == Phase::Completed
                     && *parent_id == checkpoint.parent_id
-                    && *state == StepState::Written(checkpoint.step)
+                    && matches!(*state, StepState::Written { step, at_ms }
+                        if step == checkpoint.step
+                            && (at_ms..=now_ms()).contains(&checkpoint.timestamp))
             });
         ending.map(|(_, it)| *it = StepState::Saving).is_some()
     }
