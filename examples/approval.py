@@ -1,7 +1,7 @@
 """A payment that waits for a person's approval, and outlives the process that asked for it.
 
     DATABASE_URL=... python approval.py request THREAD EUROS
-    DATABASE_URL=... python approval.py approve THREAD
+    DATABASE_URL=... python approval.py approve THREAD QUESTION
 
 It needs prometheus-client. scripts/demo runs it.
 """
@@ -47,17 +47,17 @@ def report(text: str) -> None:
     print(f"[process {os.getpid()}] {text}")
 
 
-def main(url: str, command: str, thread: str, euros: str = "0") -> None:
+def main(url: str, command: str, thread: str, argument: str) -> None:
     ng.NodeFactory.register_type("pay", lambda *_: Pay())
     engine = ng.GraphEngine.compile(GRAPH, ng.NodeContext())
     store = PostgresCheckpointStore(url, pool_size=2, on_call=measure)
     engine.set_checkpoint_store(store)
 
-    # The claim keeps a second worker from taking the same approval.
-    with store, store.claim(thread):
+    # The claim keeps out a second worker, and a second answer to the same question.
+    with store, store.claim(thread, at=argument if command == "approve" else None):
         if command == "request":
-            engine.run(ng.RunConfig(thread_id=thread, input={"euros": int(euros)}))
-            report(f"waiting for approval of {euros} EUR")
+            paused = engine.run(ng.RunConfig(thread, {"euros": int(argument)}))
+            report(f"{argument} EUR wait for approval, as {paused.checkpoint_id}")
         else:
             result = engine.resume(thread, "approved")
             report(result.output["channels"]["status"]["value"])
