@@ -60,3 +60,15 @@ fn damage_in_an_early_page_of_a_thread_is_not_also_taken_for_an_edit() {
     assert_eq!(found.len(), 1, "{found:?}");
     assert!(found[0].problem.contains("does not match its digest"));
 }
+
+#[test]
+fn checkpoints_that_came_with_one_save_seq_are_each_exported() {
+    let database = Database::new();
+    let store = database.store();
+    database.execute(
+        "INSERT INTO neograph_checkpoints (thread_id, checkpoint_id, save_seq, timestamp_ms, ngpg_token)
+        SELECT 't', n, 7, n, 1 FROM generate_series(1, 5000) AS n",
+    );
+    let text = export(&store);
+    assert_eq!(text.matches(r#""type":"checkpoint""#).count(), 5000);
+}

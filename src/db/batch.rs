@@ -26,7 +26,7 @@ pub(crate) struct Write {
     root: String,
     /// The claim that the store held on that family when the write was made.
     claim: Option<i64>,
-    /// Its last statement and its place there, if that went unanswered.
+    /// Its last statement and its position there, if that went unanswered.
     doubt: Option<(Arc<Attempt>, i32)>,
 }
 
@@ -133,7 +133,7 @@ impl Write {
     }
 
     /// Takes what its function returned.
-    fn settle(&mut self, answer: Option<&str>, shared: &Shared) -> Applied {
+    fn take_answer(&mut self, answer: Option<&str>, shared: &Shared) -> Applied {
         let answer = answer.unwrap_or_default();
         let (word, detail) = answer.split_once(' ').unwrap_or((answer, ""));
         match (word, &mut self.change) {
@@ -205,7 +205,7 @@ pub(crate) fn apply(session: &mut Session, writes: &mut [&mut Write]) -> Result<
         _ => send(session, writes, &due)?,
     };
     for (&index, answer) in due.iter().zip(answers) {
-        applied[index] = writes[index].settle(answer.as_deref(), &shared);
+        applied[index] = writes[index].take_answer(answer.as_deref(), &shared);
     }
     Ok(applied)
 }

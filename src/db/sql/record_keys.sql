@@ -39,10 +39,11 @@ WITH checkpoints AS NOT MATERIALIZED (
 )
 UNION ALL
 (
-    SELECT 1, save_seq, 0, '', checkpoint_id, bytes, {saved_at}
+    -- Rows that were loaded from another database can bring a `save_seq` that is taken.
+    SELECT 1, save_seq, timestamp_ms, '', checkpoint_id, bytes, {saved_at}
     FROM checkpoints
-    WHERE save_seq IS NOT NULL AND ($3 < 1 OR $3 = 1 AND save_seq > $4)
-    ORDER BY save_seq NULLS FIRST
+    WHERE save_seq IS NOT NULL AND ($3 < 1 OR $3 = 1 AND (save_seq, timestamp_ms) > ($4, $5))
+    ORDER BY save_seq NULLS FIRST, timestamp_ms
     LIMIT $2
 )
 UNION ALL
