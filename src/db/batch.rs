@@ -233,7 +233,8 @@ fn send(
     let answers = match &calls[..] {
         [call] => calls::one(session, call).map(|row| vec![row.get(0)]),
         _ => {
-            let locks = Locks::on(sent().map(Write::thread_id));
+            // A transaction has them already, and on Citus they are not on this server.
+            let locks = Locks::on(sent().filter(|_| alone).map(Write::thread_id));
             let (threads, shared) = locks.in_order();
             let mut share = Arguments::of("neograph_pg_share_v2");
             share.array("threads", threads).array("shared", shared);
