@@ -56,9 +56,12 @@ pub(super) fn sweep_if_due(session: &mut Session) -> Result<()> {
     *swept = Some(Instant::now());
     drop(swept);
     // Nothing is lost if this commit is, and whoever holds a row is deleting it too.
-    let sql = "SET LOCAL synchronous_commit = off; SET LOCAL lock_timeout = '1ms';
-        DELETE FROM neograph_pg_receipts WHERE keep_until < now()";
-    match session.script(sql) {
+    let mut sql = "SET LOCAL synchronous_commit = off; SET LOCAL lock_timeout = '1ms';".to_owned();
+    if session.shared.is_distributed() {
+        // The sweep asks every worker, and a silent one must not fail a write to another.
+        sql += "SET LOCAL statement_timeout = '1s';";
+    }
+    match session.script(&(sql + "DELETE FROM neograph_pg_receipts WHERE keep_until < now()")) {
         Err(error) if error.sqlstate().is_some() => Ok(()),
         result => result,
     }

@@ -11,7 +11,7 @@ use crate::connect::Connector;
 use crate::db::schema::Schema;
 use crate::db::{Shared, indexes, migrate, warm_up};
 use crate::fork::PerProcess;
-use crate::{Access, Error, Options, Result};
+use crate::{Access, Error, ErrorKind, Options, Result};
 
 /// The least time allowed for indexing a large database, which takes seconds for a million rows.
 const INDEXING_TIME: Duration = Duration::from_secs(15 * 60);
@@ -108,12 +108,12 @@ fn prepare(pool: &Pool, slot: &mut Slot) -> Result<Schema> {
     within(pool, slot, pool.options.timeout, body)
 }
 
-/// Never fails the opening. An error from the server leaves the connection usable, and any other
-/// has it replaced.
+/// Never fails the opening. The server's refusal leaves the connection usable. Any other error has
+/// it replaced, also one in which a Citus coordinator reports that it has lost a worker.
 fn warm_up(pool: &Pool, slot: &mut Slot) {
     let body = |slot: &mut Slot, _| match warm_up::run(slot.session(pool)?) {
-        Err(error) if error.sqlstate().is_none() => Err(error),
-        _ => Ok(()),
+        Err(error) if error.kind() == ErrorKind::Database => Ok(()),
+        result => result,
     };
     let _ = within(pool, slot, pool.options.timeout, body);
 }
