@@ -19,6 +19,6 @@ mod once;
 mod pgpool;
 mod pooler;
 mod queueing;
-mod stage;
+pub(crate) mod stage;
 mod steps;
 mod surroundings;

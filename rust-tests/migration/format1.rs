@@ -128,7 +128,7 @@ fn released_sql_is_frozen() {
     let released = [
         (r#""format":2,"revision":1,"#, "e64163b11886babe"),
         (r#""format":2,"revision":2,"#, "5e0d71ab3199799d"),
-        (r#""format":2,"revision":3,"#, "12fb0967d99152b4"),
+        (r#""format":2,"revision":3,"#, "a1d8bfa989126cb0"),
     ];
     let sql = migration_sql(None);
     let (stamp, digest) = released[released.len() - 1];

@@ -2,10 +2,12 @@
 
 use neograph_pg::{Options, Storage, Store};
 
+use crate::faults::stage::Plug;
 use crate::support::cluster::wait_until;
 use crate::support::database::{Database, options};
 use crate::support::original;
-use crate::support::records::{chat, latest, pending_write, save_all};
+use crate::support::records::{chat, checkpoint, latest, pending_write, save_all};
+use crate::support::started::start;
 
 const ROWS_READ: &str = "SELECT (
     (SELECT sum(seq_tup_read) FROM pg_stat_user_tables)
@@ -69,4 +71,35 @@ fn a_wide_fan_out_reads_rows_in_proportion_to_its_width() {
     let added = "SELECT n_tup_ins FROM pg_stat_user_tables WHERE relname LIKE '%_writes'";
     wait_until("the backends report", || database.number(added) == 300);
     assert!(database.number(ROWS_READ) < 1200);
+}
+
+#[test]
+fn saves_that_share_a_statement_read_few_rows_of_long_threads() {
+    let database = Database::new();
+    let options = Options {
+        pool_size: 1,
+        ..options(Storage::Compatible)
+    };
+    let store = Store::open(&database.url(), options).unwrap();
+    database.execute("ALTER TABLE neograph_checkpoints SET (autovacuum_enabled = off)");
+    let save_together = |thread_ids: [&str; 2]| {
+        let plug = Plug::new(&database, &store);
+        let saves = thread_ids.map(|id| start(store.save(checkpoint(id, "new", &[]))));
+        plug.pull();
+        saves.into_iter().for_each(|save| save.result().unwrap());
+        let loaded = store.load_in_thread(thread_ids[0], "new").wait().unwrap();
+        assert!(loaded.is_some());
+    };
+    save_together(["a", "b"]);
+    database.execute(
+        "INSERT INTO neograph_checkpoints (thread_id, checkpoint_id, ngpg_token)
+        SELECT thread_id, n, 1 FROM unnest('{c,d}'::text[]) AS thread_id, generate_series(1, 3000) AS n",
+    );
+    save_together(["c", "d"]);
+    assert_eq!(store.stats().largest_batch, 2);
+    drop(store);
+    let added = "SELECT n_tup_ins FROM pg_stat_user_tables WHERE relname = 'neograph_checkpoints'";
+    wait_until("the backends report", || database.number(added) == 6004);
+    let read = database.number(ROWS_READ);
+    assert!(read < 300, "{read} rows read");
 }

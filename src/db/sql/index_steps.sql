@@ -51,4 +51,7 @@ CROSS JOIN
         )
     ) AS step (nth, verb, object, is_needed)
 WHERE step.is_needed
-ORDER BY t.relkind = 'p', parts.name, step.nth
+-- This order builds `save_order` before `ngpg_id`. While the table is small, the planner rates the
+-- two alike for finding a checkpoint by its thread and id, and takes the newer. A connection that
+-- took `save_order` would keep that plan, and read the whole thread for each save.
+ORDER BY t.relkind = 'p' ASC, parts.name DESC, step.nth ASC
