@@ -53,6 +53,16 @@ impl Save {
         Ok(save)
     }
 
+    /// One that the server refuses as stale, since no checkpoint has a negative token.
+    pub(super) fn stale(shared: &Shared) -> Result<Self> {
+        let mut save = Self::new(Checkpoint::default(), Storage::Compatible, shared)?;
+        save.baseline = Some(Arc::new(Baseline {
+            token: -1,
+            ..Baseline::default()
+        }));
+        Ok(save)
+    }
+
     pub(super) fn thread_id(&self) -> &str {
         &self.draft.head.routing.thread_id
     }
@@ -224,7 +234,7 @@ impl Save {
             .with(
                 "baseline_id",
                 baseline
-                    .filter(|_| plan.rests_on_baseline())
+                    .filter(|it| plan.rests_on_baseline() || it.token < 0)
                     .map(|it| &*it.checkpoint_id),
             )
             .with("baseline_token", baseline.map(|it| it.token))

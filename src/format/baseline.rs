@@ -16,7 +16,7 @@ use crate::Storage;
 /// Fetching one more row costs a load about as much as this many more bytes.
 pub(crate) const ROW_COST: usize = 256;
 
-#[derive(Clone)]
+#[derive(Clone, Default)]
 pub(crate) struct Baseline {
     pub(crate) checkpoint_id: String,
     /// A random number in the checkpoint's row. It changes whenever that row does, or any of the
