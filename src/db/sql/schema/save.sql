@@ -52,8 +52,8 @@ $$;
 --
 -- The client compared it with its baseline, the checkpoint that has `baseline_token`. Usually that
 -- is still the thread's latest. If it is not, the save must have the latest's key among its `keys`.
--- And if the save shares rows with its baseline, `baseline_id` names that, and it must be unchanged,
--- or the save is 'stale'.
+-- And if the save shares rows with its baseline, `baseline_id` names that. The baseline must then
+-- be unchanged, or the save is 'stale'.
 --
 -- `least_seq` is a `save_seq` that the thread has reached, or 0. It ends the search for the latest,
 -- which would otherwise read a whole page of the index.
