@@ -67,6 +67,21 @@ except KeyboardInterrupt:
 
 
 @each_file
+def test_so_does_a_ctrl_c_that_the_kernel_gives_to_another_thread(stalled):
+    program = stalled("""
+threading.Thread(
+    target=lambda: (wait_until_stalled(), signal.raise_signal(signal.SIGINT))
+).start()
+try:
+    with file:
+        transfer()
+except KeyboardInterrupt:
+    print("interrupted")
+""")
+    assert finish(program) == "stalled\ninterrupted\n"
+
+
+@each_file
 def test_close_ends_a_transfer_on_a_stalled_pipe(stalled):
     program = stalled("""
 threading.Thread(target=lambda: (wait_until_stalled(), store.close())).start()

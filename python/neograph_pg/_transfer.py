@@ -30,6 +30,9 @@ _CHUNK = 1 << 16
 # The most bytes that a character takes in UTF-8.
 _WIDEST = 4
 
+# A signal that comes just before a wait, or to another thread, does not end the wait.
+_SIGNAL_CHECK_MS = 100
+
 
 class _Transfer:
     """An export or import that is under way."""
@@ -42,10 +45,21 @@ class _Transfer:
         poll = select.poll()
         poll.register(descriptor, event)
         poll.register(self.bell, select.POLLIN)
-        while all(ready != descriptor for ready, _ in poll.poll()):
-            # An export that succeeded still has its last lines in the socket.
-            self.operation.check()
-            poll.unregister(self.bell)
+        while descriptor not in (ready := dict(poll.poll(_SIGNAL_CHECK_MS))):
+            if self.bell in ready:
+                # An export that succeeded still has its last lines in the socket.
+                self.operation.check()
+                poll.unregister(self.bell)
+
+    def receive(self, size: int) -> bytes:
+        self.wait_for(self.socket.fileno(), select.POLLIN)
+        return self.socket.recv(size)
+
+    def send(self, chunk: bytes) -> None:
+        flags, rest = socket.MSG_NOSIGNAL | socket.MSG_DONTWAIT, memoryview(chunk)
+        while rest:
+            self.wait_for(self.socket.fileno(), select.POLLOUT)
+            rest = rest[self.socket.send(rest, flags) :]
 
     def result(self) -> Transferred:
         self.wait_for(self.bell, select.POLLIN)
@@ -83,7 +97,7 @@ def export_to(store: _native.Store, file: IO[Any], **selection: object) -> Trans
     # A pipe that is ready has room for PIPE_BUF. The decoder may add a split character.
     size = _CHUNK if pipe is None else select.PIPE_BUF - _WIDEST
     with _started(store, "export_threads", **selection) as export:
-        while lines := export.socket.recv(size):
+        while lines := export.receive(size):
             if pipe is not None:
                 export.wait_for(pipe, select.POLLOUT)
             if isinstance(file, io.TextIOBase):
@@ -111,7 +125,7 @@ def import_from(store: _native.Store, file: IO[Any]) -> Transferred:
     with _started(store, "import_threads") as transfer:
         while chunk := read():
             try:
-                transfer.socket.sendall(chunk, socket.MSG_NOSIGNAL)
+                transfer.send(chunk)
             except ConnectionError:
                 break  # The store has stopped reading, and its result says why.
         transfer.socket.shutdown(socket.SHUT_WR)
