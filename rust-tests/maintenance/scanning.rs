@@ -28,6 +28,11 @@ fn blocks(database: &Database, work: &dyn Fn(&Store)) -> i64 {
         let others = "SELECT count(*) FROM pg_stat_activity WHERE datname = current_database()
             AND backend_type = 'client backend' AND pid <> pg_backend_pid()";
         wait_until("the backends end", || database.number(others) == 0);
+        // Before PostgreSQL 15 reports take time to show, but they show in order.
+        database.execute("CREATE TABLE marker AS SELECT 1");
+        let marked = "SELECT n_tup_ins FROM pg_stat_user_tables WHERE relname = 'marker'";
+        wait_until("the reports show", || database.number(marked) == 1);
+        database.execute("DROP TABLE marker");
         database.number(
             "SELECT sum(heap_blks_read + heap_blks_hit + idx_blks_read + idx_blks_hit)::bigint
             FROM pg_statio_user_tables",
