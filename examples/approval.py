@@ -69,10 +69,7 @@ def main(url: str, command: str, thread: str, argument: str) -> None:
 
 
 if __name__ == "__main__":
-    usage = (*sys.argv[1:2], len(sys.argv))
-    if "DATABASE_URL" not in os.environ or usage not in [
-        ("request", 4),
-        ("approve", 3),
-    ]:
+    is_complete = "DATABASE_URL" in os.environ and len(sys.argv) == 4
+    if not is_complete or sys.argv[1] not in ("request", "approve"):
         sys.exit(__doc__)
     main(os.environ["DATABASE_URL"], *sys.argv[1:])
