@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use crate::claim::Keeper;
-use crate::db::batch::{Change, Write};
+use crate::db::batch::Change;
 use crate::db::family::Delete;
 use crate::db::load::{self, Pick};
 use crate::db::pending::{Put, Step};
@@ -22,7 +22,7 @@ pub struct Store {
 }
 
 /// A checked copy of a name, for a call to keep.
-fn owned(what: &str, name: &str) -> Result<String> {
+pub(crate) fn owned(what: &str, name: &str) -> Result<String> {
     check_name(what, name).map(|()| name.to_owned())
 }
 
@@ -36,9 +36,8 @@ impl Store {
         Ok(Self { pool, claims })
     }
 
-    fn write(&self, change: Result<Change>) -> Call<()> {
-        let write = change.map(|it| Write::new(it, &self.pool.shared));
-        Call::write(&self.pool, write)
+    pub(crate) fn write(&self, change: Result<Change>) -> Call<()> {
+        Call::write(&self.pool, change, ())
     }
 
     pub(crate) fn read<T: Send + 'static>(

@@ -18,6 +18,41 @@ pub(crate) enum Change {
     Put(Box<Put>),
     Clear(Step),
     Delete(Delete),
+    Side(Box<dyn SideWrite>),
+}
+
+/// A write to one of the side tables. It is one call of a function that starts with the arguments
+/// of `neograph_pg_enter_v2`, and so it has a save's lock, receipt and shared commit.
+pub(crate) trait SideWrite: Send {
+    /// The `thread_id` of its rows, which is also what it locks.
+    fn thread_id(&self) -> &str;
+
+    fn function(&self) -> &'static str;
+
+    /// Adds the function's own arguments. None may be an array.
+    fn arguments<'a>(&'a self, call: &mut Arguments<'a>);
+
+    /// The size of its JSON.
+    fn bytes(&self) -> usize;
+
+    /// Whether another store's claim on the thread's family forbids it.
+    fn is_fenced(&self) -> bool {
+        false
+    }
+
+    /// Whether it may share a statement with the writes to its own thread that may too. Those that
+    /// call one function keep their order.
+    fn is_shareable(&self) -> bool {
+        false
+    }
+
+    /// The error for a `word` that its function refused it with.
+    fn refusal(&self, _word: &str) -> Option<Error> {
+        None
+    }
+
+    /// Runs after the commit, for the last write of its function in a statement.
+    fn after_commit(&self, _session: &mut Session) {}
 }
 
 pub(crate) struct Write {
@@ -45,6 +80,7 @@ impl Change {
             Self::Put(put) => put.thread_id(),
             Self::Clear(step) => &step.thread_id,
             Self::Delete(delete) => &delete.thread_id,
+            Self::Side(side) => side.thread_id(),
         }
     }
 
@@ -57,6 +93,7 @@ impl Change {
             Self::Put(_) => "neograph_pg_put_v3".into(),
             Self::Clear(_) => "neograph_pg_clear_v2".into(),
             Self::Delete(_) => "neograph_pg_delete_v3".into(),
+            Self::Side(side) => side.function().into(),
         }
     }
 }
@@ -91,6 +128,7 @@ impl Write {
         match &self.change {
             Change::Save(save) => save.bytes(),
             Change::Put(put) => put.bytes(),
+            Change::Side(side) => side.bytes(),
             Change::Clear(_) | Change::Delete(_) => 0,
         }
     }
@@ -113,10 +151,14 @@ impl Write {
     }
 
     fn call<'a>(&'a self, common: &'a Common, nth: i32) -> Arguments<'a> {
-        let is_upkeep = matches!(&self.change, Change::Save(save) if save.keeps_place);
+        let is_fenced = match &self.change {
+            Change::Save(save) => !save.keeps_place,
+            Change::Side(side) => side.is_fenced(),
+            _ => true,
+        };
         let (mut call, turn) = (Arguments::of(self.change.function()), common.turn.as_ref());
         call.with("thread", self.thread_id())
-            .with("root", (!is_upkeep).then_some(self.root.as_str()))
+            .with("root", is_fenced.then_some(self.root.as_str()))
             .with("claim", self.claim)
             .with("ledger", turn.map_or("", |turn| &turn.ledger))
             .with("receipt", turn.map(|turn| turn.receipt))
@@ -128,6 +170,7 @@ impl Write {
             Change::Put(put) => put.arguments(&mut call, &common.shared.key_ids),
             Change::Clear(step) => drop(call.with("parent", &step.parent_id)),
             Change::Delete(delete) => delete.arguments(&mut call),
+            Change::Side(side) => side.arguments(&mut call),
         }
         call
     }
@@ -139,6 +182,9 @@ impl Write {
         match (word, &mut self.change) {
             ("claimed" | "lost", _) => return Applied::Refused(claims::conflict(word, &self.root)),
             ("key", change) => return Applied::Refused(lacks_key(change.thread_id(), detail)),
+            (_, Change::Side(side)) => {
+                return side.refusal(word).map_or(Applied::Done, Applied::Refused);
+            }
             ("stale", Change::Save(save)) => save.start_over(),
             ("subgraphs", Change::Delete(delete)) => delete.include(detail),
             (_, Change::Save(save)) => {
@@ -206,6 +252,11 @@ pub(crate) fn apply(session: &mut Session, writes: &mut [&mut Write]) -> Result<
     };
     for (&index, answer) in due.iter().zip(answers) {
         applied[index] = writes[index].take_answer(answer.as_deref(), &shared);
+    }
+    for same in due.chunk_by(|&a, &b| writes[a].change.function() == writes[b].change.function()) {
+        if let Change::Side(side) = &writes[same[same.len() - 1]].change {
+            side.after_commit(session);
+        }
     }
     Ok(applied)
 }

@@ -11,7 +11,7 @@ use crate::Result;
 
 /// A function in the database.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub(super) struct Function {
+pub(crate) struct Function {
     pub(super) name: &'static str,
     /// One that does the work of several calls at once. A function that takes arrays needs one, to
     /// share a statement.
@@ -27,7 +27,7 @@ impl From<&'static str> for Function {
 
 /// One argument. Any may be NULL.
 #[derive(Debug)]
-pub(super) enum Value<'a> {
+pub(crate) enum Value<'a> {
     Text(Option<Cow<'a, str>>),
     Jsonb(String),
     Bytes(Option<&'a [u8]>),
@@ -94,14 +94,14 @@ impl ToSql for Value<'_> {
 }
 
 /// One call of a function. All calls of one function name the same arguments in the same order.
-pub(super) struct Arguments<'a> {
+pub(crate) struct Arguments<'a> {
     function: Function,
     scalars: Vec<(&'static str, Value<'a>)>,
     arrays: Vec<(&'static str, Type, Vec<Value<'a>>)>,
 }
 
 impl<'a> Arguments<'a> {
-    pub(super) fn of(function: impl Into<Function>) -> Self {
+    pub(crate) fn of(function: impl Into<Function>) -> Self {
         Self {
             function: function.into(),
             scalars: Vec::with_capacity(40),
@@ -109,13 +109,13 @@ impl<'a> Arguments<'a> {
         }
     }
 
-    pub(super) fn with(&mut self, name: &'static str, value: impl Into<Value<'a>>) -> &mut Self {
+    pub(crate) fn with(&mut self, name: &'static str, value: impl Into<Value<'a>>) -> &mut Self {
         self.scalars.push((name, value.into()));
         self
     }
 
     /// Where calls share a statement, each one's arrays must have one length.
-    pub(super) fn array<T: Into<Value<'a>> + Default>(
+    pub(crate) fn array<T: Into<Value<'a>> + Default>(
         &mut self,
         name: &'static str,
         items: impl IntoIterator<Item = T>,
@@ -222,7 +222,7 @@ impl<'a> Select<'a> {
 }
 
 /// Makes one call. Citus sends a statement of this form whole to the thread's worker.
-pub(super) fn one(session: &mut Session, call: &Arguments) -> Result<postgres::Row> {
+pub(crate) fn one(session: &mut Session, call: &Arguments) -> Result<postgres::Row> {
     Select::of(call).send(session)
 }
 

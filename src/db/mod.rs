@@ -12,7 +12,7 @@
 
 pub(crate) mod batch;
 pub(crate) mod budgets;
-mod calls;
+pub(crate) mod calls;
 pub(crate) mod checkpoints;
 pub(crate) mod claims;
 pub(crate) mod family;

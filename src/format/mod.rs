@@ -8,6 +8,7 @@ pub(crate) mod baseline;
 pub(crate) mod compress;
 mod diff;
 pub(crate) mod digest;
+pub(crate) mod document;
 pub(crate) mod draft;
 pub(crate) mod envelope;
 pub(crate) mod frame;

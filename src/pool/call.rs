@@ -8,7 +8,7 @@ use super::Pool;
 use super::caller::{Caller, Deliver, Usage};
 use super::job::{Intent, Task, Work};
 use crate::db::Session;
-use crate::db::batch::Write;
+use crate::db::batch::{Change, Write};
 use crate::fork::Generation;
 use crate::sync::Mutex;
 use crate::{Access, Error, Result};
@@ -40,10 +40,6 @@ impl Call<()> {
             ..Self::new(pool, Err(super::closed()), Arc::new(Mutex::new(Some(()))))
         }
     }
-
-    pub(crate) fn write(pool: &Arc<Pool>, write: Result<Write>) -> Self {
-        Self::new(pool, write.map(Work::Write), Arc::new(Mutex::new(Some(()))))
-    }
 }
 
 impl<T: Send + 'static> Call<T> {
@@ -61,6 +57,12 @@ impl<T: Send + 'static> Call<T> {
             thread_id: None,
             explain: None,
         }
+    }
+
+    /// A call that makes one change, and then gives `value`.
+    pub(crate) fn write(pool: &Arc<Pool>, change: Result<Change>, value: T) -> Self {
+        let work = change.map(|it| Work::Write(Write::new(it, &pool.shared)));
+        Self::new(pool, work, Arc::new(Mutex::new(Some(value))))
     }
 
     /// Lets `explain` add to whatever error ends the call.

@@ -106,7 +106,11 @@ impl Job {
 
     /// Whether it can share a statement with another write to its own thread.
     pub(super) fn is_shareable_put(&self) -> bool {
-        !self.alone && matches!(self.work.change(), Some(Change::Put(_)))
+        match self.work.change() {
+            _ if self.alone => false,
+            Some(Change::Side(side)) => side.is_shareable(),
+            change => matches!(change, Some(Change::Put(_))),
+        }
     }
 
     pub(super) fn fail(&self, error: Error) -> Outcome {
