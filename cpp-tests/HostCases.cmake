@@ -29,3 +29,9 @@ set(host_folder "${CMAKE_CURRENT_BINARY_DIR}/host")
 file(CONFIGURE OUTPUT "${host_folder}/host_includes.inc" CONTENT "@includes@" @ONLY)
 file(CONFIGURE OUTPUT "${host_folder}/host_helpers.inc" CONTENT "@handles@@waits@@maker@" @ONLY)
 file(CONFIGURE OUTPUT "${host_folder}/host_cases.inc" CONTENT "@cases@" @ONLY)
+
+# Its tests of the long-term memory use only the public API, and are all taken.
+set(host_tests "${NEOGRAPH_PG_HOST_SOURCE_DIR}/tests/test_store.cpp")
+file(READ "${host_tests}" host_text)
+cut_host_text(cases "TEST_F(" "")
+file(CONFIGURE OUTPUT "${host_folder}/host_memory_cases.inc" CONTENT "@cases@" @ONLY)

@@ -6,6 +6,7 @@ mod cli;
 mod connect;
 mod faults;
 mod maintenance;
+mod memory;
 mod migration;
 mod runs;
 mod storage;

@@ -13,6 +13,8 @@ from ._engine import ENGINE_VERSION
 from ._claim import Claim
 from ._errors import CheckpointError, ErrorKind
 from ._hooks import CallReport, Login
+from ._memory import Memory
+from ._native import MemoryItem
 from ._nodes import ModelCallError, register_nodes
 from ._records import (
     Diff,
@@ -37,6 +39,8 @@ __all__ = [
     "Fate",
     "HistoryEntry",
     "Login",
+    "Memory",
+    "MemoryItem",
     "ModelCallError",
     "PostgresCheckpointStore",
     "Removed",

@@ -1,7 +1,8 @@
 import builtins
 from typing import Any
 
-from neograph_engine import Checkpoint, CheckpointStore, PendingWrite
+import neograph_engine
+from neograph_engine import Checkpoint, CheckpointStore, PendingWrite, StoreItem
 
 def stored_value(text: str, owner: str, /) -> Any: ...
 
@@ -43,3 +44,26 @@ class Store(CheckpointStore):  # type: ignore[misc]
     ) -> Operation: ...
     def _pool_size(self) -> int: ...
     def _close(self) -> None: ...
+
+class MemoryItem(StoreItem):  # type: ignore[misc]
+    ns: list[str]
+    key: str
+    value: Any
+    created_at: int
+    updated_at: int
+    expires_at: int | None
+    version: int
+
+class Memory(neograph_engine.Store):  # type: ignore[misc]
+    def __init__(self, store: Store, /) -> None: ...
+    def delete_item(self, ns: list[str], key: str) -> None: ...
+    def list_namespaces(self, prefix: list[str]) -> list[list[str]]: ...
+    def _put(
+        self, item: StoreItem, ttl_ms: int | None, if_version: int | None, /
+    ) -> None: ...
+    def _get(self, ns: list[str], key: str, /) -> MemoryItem | None: ...
+    # The pattern's namespace is the prefix, and its value is the filter.
+    def _search(
+        self, pattern: StoreItem, after: StoreItem | None, limit: int, /
+    ) -> list[MemoryItem]: ...
+    def _delete_namespace(self, ns: list[str], /) -> int: ...

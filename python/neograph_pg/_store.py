@@ -25,6 +25,7 @@ from ._arguments import (
 from ._claim import Claim
 from ._errors import CheckpointError
 from ._hooks import CallReport, Login, call_hook, password_hook
+from ._memory import Memory
 from ._operations import record, request, run, run_async
 from ._records import Stats
 from ._upkeep import Upkeep
@@ -211,6 +212,10 @@ class PostgresCheckpointStore(Upkeep):
             wait=duration("wait", wait),
             at=maybe_text("at", at),
         )
+
+    def memory(self) -> Memory:
+        """The long-term memory in the same database, for `engine.set_store`."""
+        return Memory(self)
 
     def blob_count(self) -> int:
         """The number of value rows, over all threads."""

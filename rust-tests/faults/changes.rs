@@ -45,6 +45,9 @@ const OTHER_WRITES: [&str; 5] = [
     "distribute",
 ];
 
+/// These change the long-term memory, which claims do not guard. `memory/faults.rs` tests them.
+const MEMORY_WRITES: [&str; 3] = ["put_item", "delete_item", "delete_namespace"];
+
 /// A call's result as text, once it has ended.
 type Answer = Receiver<Result<String>>;
 
@@ -267,5 +270,6 @@ fn no_call_that_writes_is_left_out_of_these_tests() {
         &mut names,
     );
     let listed = CHANGES.into_iter().chain(OTHER_WRITES).map(str::to_owned);
+    let listed = listed.chain(MEMORY_WRITES.map(str::to_owned));
     assert_eq!(names, listed.collect());
 }

@@ -10,6 +10,7 @@ mod damage;
 mod diff;
 mod erase;
 mod history;
+mod items;
 mod prune;
 mod removal;
 mod scan;

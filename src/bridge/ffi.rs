@@ -176,6 +176,8 @@ pub(super) mod shared {
         /// Why it did not open, if it did not.
         fn failure(self: &Handle) -> Failure;
         fn close(self: &Handle);
+        /// Another handle, which keeps the same store open.
+        fn share(self: &Handle) -> Box<Handle>;
 
         /// `awaited` says that a coroutine saves it, as the engine does at the end of a step.
         fn save(self: &Handle, from: &CheckpointIn, obliged: bool, awaited: bool)

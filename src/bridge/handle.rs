@@ -56,6 +56,10 @@ impl Handle {
         self.operation(make, Reply::nothing)
     }
 
+    pub(super) fn share(&self) -> Box<Self> {
+        Box::new(Self(self.0.clone()))
+    }
+
     pub(super) fn close(&self) {
         let _ = contain(|| self.store().map(|store| store.close()));
     }

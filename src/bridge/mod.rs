@@ -9,6 +9,7 @@ mod claim;
 mod convert;
 mod ffi;
 mod handle;
+mod memory;
 mod operation;
 mod options;
 mod request;

@@ -60,6 +60,9 @@ impl Handle {
         arguments: &[u8],
         stream: SharedPtr<Stream>,
     ) -> Box<Operation> {
+        if let Some(method) = method.strip_prefix("memory.") {
+            return self.memory_request(method, arguments);
+        }
         let stream = Io(stream);
         match method {
             "threads" => self.answer(|store| Ok(store.threads(parse(arguments)?))),

@@ -21,6 +21,8 @@ pub(crate) mod history;
 pub(crate) mod indexes;
 pub(crate) mod load;
 pub(crate) mod locks;
+pub(crate) mod memory;
+pub(crate) mod memory_upkeep;
 pub(crate) mod migrate;
 mod params;
 pub(crate) mod pending;

@@ -37,6 +37,7 @@ fn scripts() -> String {
         CITUS_SETTINGS,
         include_str!("sql/schema/tables.sql"),
         include_str!("sql/schema/side_tables.sql"),
+        include_str!("sql/schema/memory.sql"),
         include_str!("sql/schema/citus_tables.sql"),
         include_str!("sql/schema/mirrors.sql"),
         include_str!("sql/schema/entry.sql"),

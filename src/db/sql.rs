@@ -34,7 +34,7 @@ const VALUE_SIZE: &str = "pg_column_size(b.blob_data)::bigint
 /// The tables beside the three that hold checkpoints, which the store's role must be able to use.
 pub(super) const SIDE_TABLES: &str = "neograph_pg_receipts, neograph_pg_claims, \
     neograph_checkpoint_managed_budget_obligations, neograph_checkpoint_managed_budget_heads, \
-    neograph_checkpoint_managed_budget_effects";
+    neograph_checkpoint_managed_budget_effects, neograph_pg_memory";
 
 /// Every table whose rows belong to a thread.
 pub(super) const THREAD_TABLES: &str =

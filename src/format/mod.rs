@@ -14,6 +14,7 @@ pub(crate) mod envelope;
 pub(crate) mod frame;
 pub(crate) mod head;
 pub(crate) mod limits;
+pub(crate) mod namespace;
 pub(crate) mod numbers;
 pub(crate) mod patch;
 pub(crate) mod pending;

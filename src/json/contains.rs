@@ -41,7 +41,7 @@ fn items(json: &str) -> Option<Vec<&RawValue>> {
     from_str(json).ok()
 }
 
-fn scalar(json: &str) -> Option<Value> {
+pub(super) fn scalar(json: &str) -> Option<Value> {
     let is_container = json.trim_start().starts_with(['[', '{']);
     (!is_container).then(|| from_str(json).ok())?
 }

@@ -1,6 +1,7 @@
 //! JSON held as the text that it was written in.
 
 mod contains;
+pub(crate) mod filter;
 pub(crate) mod scan;
 pub(crate) mod tokens;
 

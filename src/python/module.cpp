@@ -1,5 +1,6 @@
 // neograph_pg._native. The package checks the arguments and gives the results their classes, so
 // this only passes their JSON to and from the bridge. _native.pyi describes each method.
+#include "memory_class.h"
 #include "operation.h"
 #include "store.h"
 
@@ -75,6 +76,7 @@ PYBIND11_MODULE(_native, module) {
         .def("_request", request)
         .def("_pool_size", &Store::pool_size)
         .def("_close", &Store::close, Released());
+    define_memory(module);
 }
 
 }  // namespace neograph_pg_python

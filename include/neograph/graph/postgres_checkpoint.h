@@ -3,6 +3,7 @@
 
 #include <neograph/graph/checkpoint.h>
 #include <neograph/graph/postgres_checkpoint_types.h>
+#include <neograph/graph/postgres_memory.h>
 
 #include <asio/awaitable.hpp>
 
@@ -216,6 +217,9 @@ public:
     Transferred import_threads(std::istream& in);
     asio::awaitable<Transferred> import_threads_async(std::istream& in);
 
+    /// The long-term memory in the same database, for `GraphEngine::set_store`.
+    std::shared_ptr<PostgresMemory> memory() const;
+
     Stats stats() const;
     std::size_t reconnect_count() const;
     std::size_t pool_size() const;
@@ -231,6 +235,8 @@ public:
     void close();
 
 protected:
+    friend PostgresMemory;
+
     /// Not private, because the Python module's subclass reaches the Rust store through it.
     struct Impl;
     std::unique_ptr<Impl> impl_;
