@@ -75,32 +75,52 @@ TEST_P(Rival, ItsDeletesDuringOurAppendsNeverYieldAWrongValue) {
     EXPECT_EQ(describe(reader->load_latest("thread")), describe(last));
 }
 
+/// Its `drop_schema` drops the tables in one transaction, and creates them in the next.
+TEST_P(Rival, ASaveThatWaitsForItsSchemaDropThrowsSchemaUntilTheTablesAreBack) {
+    const Checkpoint first = start_chat("thread"), second = add_turn(first);
+    writer->save(first);
+    sql.run("BEGIN");
+    sql.run(
+        "DROP TABLE neograph_checkpoint_writes, neograph_checkpoint_blobs, neograph_checkpoints");
+    auto saving = std::async(std::launch::async, [&] { writer->save(second); });
+    EXPECT_TRUE(eventually([&] { return blocked(); }));
+    sql.run("COMMIT");
+    EXPECT_TRUE(fails_with(Kind::Schema, "", [&] { saving.get(); }));
+    EXPECT_TRUE(fails_with(Kind::Schema, "", [&] { reader->load_by_id(first.id); }));
+
+    support::open_original(database.conninfo());
+    writer->save(second);
+    EXPECT_EQ(describe(reader->list("thread")), std::vector{describe(second)});
+}
+
 TEST_P(Rival, ItsSchemaDropsDuringOurAppendsNeverYieldAWrongValue) {
     Checkpoint last = start_chat("thread");
-    race(
-        5,
-        [&] {
-            try {
-                support::drop_schema_with_original(database.conninfo());
-            } catch (const std::runtime_error&) {
-                // Its statements can lose a deadlock, or a race to create the tables.
-            }
-        },
-        [&] {
-            last = next_turn(last);
-            try {
-                writer->save(last);
-                if (const auto loaded = reader->load_by_id(last.id)) {
-                    EXPECT_EQ(describe(loaded), describe(last));
+    // One drop at a time, so that the only failure is that of a call which finds no tables.
+    for (int round = 0; round < 5; ++round) {
+        race(
+            1,
+            [&] {
+                try {
+                    support::drop_schema_with_original(database.conninfo());
+                } catch (const std::runtime_error&) {
+                    // Its statements can lose a deadlock.
                 }
-            } catch (const Error& error) {
-                EXPECT_TRUE(error.kind() == Kind::Database || error.kind() == Kind::Schema)
-                    << error.what();
-            }
-        });
-    last = add_turn(last);
-    writer->save(last);
-    EXPECT_EQ(describe(reader->load_latest("thread")), describe(last));
+            },
+            [&] {
+                last = next_turn(last);
+                try {
+                    writer->save(last);
+                    if (const auto loaded = reader->load_by_id(last.id)) {
+                        EXPECT_EQ(describe(loaded), describe(last));
+                    }
+                } catch (const Error& error) {
+                    EXPECT_EQ(error.kind(), Kind::Schema) << error.what();
+                }
+            });
+        last = add_turn(last);
+        writer->save(last);
+        EXPECT_EQ(describe(reader->load_latest("thread")), describe(last));
+    }
 }
 
 TEST_P(Rival, PruningBesideItsSavesKeepsEveryKeptCheckpointWhole) {

@@ -130,7 +130,7 @@ impl Load {
                     }
                 };
             }
-            wait_until("an audit works", || walker.audit(store).is_ok());
+            walker.audit(store).unwrap();
         };
         std::thread::scope(|scope| {
             let _ending = Ending(load);

@@ -176,6 +176,12 @@ fn a_claim_whose_answer_is_lost_is_won_on_the_retry_or_given_back() {
     wait_until("it is given back", || rows(&database) == 0);
 }
 
+fn whole_seconds_to_drop<T>(value: T) -> u64 {
+    let began = Instant::now();
+    drop(value);
+    began.elapsed().as_secs()
+}
+
 #[test]
 fn closing_releases_every_claim_and_a_silent_server_does_not_hold_up_drops() {
     let database = Database::new();
@@ -188,11 +194,14 @@ fn closing_releases_every_claim_and_a_silent_server_does_not_hold_up_drops() {
     first.release().wait().unwrap();
 
     let store = open(proxy.url(), 1);
-    let held = Vec::from_iter((0..40).map(|number| take(&store, &number.to_string())));
+    let first = take(&store, "first");
+    let others = Vec::from_iter((0..40).map(|number| take(&store, &number.to_string())));
     proxy.hold_all();
-    let began = Instant::now();
-    drop((held, store));
-    assert!(began.elapsed() < SHORT * 20);
+    // The first drop waits its second for the server, and so shows the others that waiting is no
+    // use. Closing waits one more second, to tell the server to stop the release that it was sent.
+    assert_eq!(whole_seconds_to_drop(first), 1);
+    assert_eq!(whole_seconds_to_drop(others), 0);
+    assert_eq!(whole_seconds_to_drop(store), 1);
 }
 
 #[test]
