@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <csignal>
 #include <mutex>
+#include <set>
 #include <thread>
 
 #include "cluster.h"
@@ -121,19 +122,25 @@ TEST_P(Steps, AProgramThatPutsAndSavesByItselfStillGetsItsWrites) {
     check("s2:copied from an engine's thread", true);
 }
 
-/// Four steps: a node, a fan-out, Sends and a node. `ran` is told what each node says.
+/// Steps of a node, a fan-out, Sends, a subgraph and a node. `ran` is told what each node says.
 Graph every_kind_of_step(std::function<void(const std::string&)> ran) {
     const auto say = [ran](const std::string& node, const json& input) {
         ran(entry(node, input).get<std::string>());
         return entry(node, input);
     };
-    return {{{"open"}, {"left", "right"}, {"spread"}, {"close"}}, say, {}, nullptr, {"1", "2"}};
+    const auto child = std::make_shared<Graph>(Graph{{{"first"}, {"second"}}, say});
+    return {{{"open"}, {"left", "right"}, {"spread"}, {"child"}, {"close"}},
+            say,
+            {},
+            child,
+            {"1", "2"}};
 }
 
 // The events of that graph's run are each node's end, which is just before its put, and the answer
 // to each write. The first step puts nothing, so its save is the second event, and from there a run
 // can be resumed. The fan-out has six events and the Sends have eight, counting save and clear.
-constexpr int first_point = 2, last_point = first_point + 6 + 8;
+// The subgraph's own two steps have two and four, and its parent then puts, saves and clears.
+constexpr int first_point = 2, last_point = first_point + 6 + 8 + (2 + 4 + 3);
 
 struct Answered {
     std::size_t puts = 0, saves = 0, clears = 0;
@@ -162,6 +169,27 @@ void run_until(const std::string& conninfo, int point, const std::function<void(
         ->run(run_config(std::to_string(point), "x"));
 }
 
+/// The ids of a thread and, if that has saved anything, of its subgraph's.
+Names family(const std::string& conninfo, const std::string& thread_id) {
+    Store::ThreadQuery query;
+    query.family_of = thread_id;
+    Names ids;
+    for (const auto& thread : Store(conninfo, 1).threads(query)) ids.push_back(thread.thread_id);
+    return ids;
+}
+
+/// Adds the messages in a thread's latest checkpoint, and in the pending writes that follow that.
+void add_messages(CheckpointStore& store, const std::string& thread_id, std::set<std::string>& to) {
+    const auto add = [&](const json& messages) {
+        for (const auto& said : messages) to.insert(said.get<std::string>());
+    };
+    const Checkpoint latest = store.load_latest(thread_id).value();
+    add(latest.channel_values["channels"]["messages"]["value"]);
+    for (const auto& write : store.get_writes(thread_id, latest.id)) {
+        for (const auto& change : write.writes) add(change["value"]);
+    }
+}
+
 /// The parameter says whether NeoGraph's own store is the one that resumes.
 class CrashedSteps : public StoreTest, public testing::WithParamInterface<bool> {
 protected:
@@ -169,28 +197,31 @@ protected:
         SCOPED_TRACE("after a crash at point " + std::to_string(point));
         const std::string thread_id = std::to_string(point), whole = thread_id + " whole";
         const auto theirs = open_original(conninfo);
-        Names all, once;
+        Names all;
         const Graph undisturbed = every_kind_of_step([&](auto& said) { all.push_back(said); });
         const auto expected = undisturbed.build(theirs)->run(run_config(whole, "x"));
 
         std::shared_ptr<CheckpointStore> store = theirs;
         if (!GetParam()) store = std::make_shared<Store>(conninfo, 1);
-        ASSERT_EQ(store->list(thread_id).size(), answered.saves);
-        const Checkpoint latest = store->load_latest(thread_id).value();
-        const auto keep = [&](const json& messages) {
-            for (const auto& said : messages) once.push_back(said.get<std::string>());
-        };
-        keep(latest.channel_values["channels"]["messages"]["value"]);
-        for (const auto& write : store->get_writes(thread_id, latest.id)) {
-            for (const auto& change : write.writes) keep(change["value"]);
+        const Names members = family(conninfo, thread_id), their_members = family(conninfo, whole);
+        std::size_t saves = 0;
+        // A set, because a subgraph hands its messages up to its parent when it ends.
+        std::set<std::string> kept;
+        for (std::size_t nth = 0; nth < members.size(); ++nth) {
+            saves += store->list(members[nth]).size();
+            add_messages(*store, members[nth], kept);
+            auto left = pending(*store, members[nth]);
+            auto left_by_them = pending(*theirs, their_members.at(nth));
+            left.pop_back();
+            left_by_them.resize(left.size());
+            EXPECT_EQ(left, left_by_them) << "of the steps that were saved";
         }
-        // The first node needs no put. One that was on its way at the crash may be kept too.
-        EXPECT_GE(once.size(), 1 + answered.puts);
-        auto left = pending(*store, thread_id), left_by_them = pending(*theirs, whole);
-        left.pop_back();
-        left_by_them.resize(left.size());
-        EXPECT_EQ(left, left_by_them) << "of the steps that were saved";
+        ASSERT_EQ(saves, answered.saves);
+        // Each graph's first node needs no put, and the subgraph's put in its parent adds no
+        // message. A put that was on its way at the crash may be kept too.
+        EXPECT_GE(kept.size(), std::min(all.size() - 1, answered.puts + members.size()));
 
+        Names once(kept.begin(), kept.end());
         const Graph resumed = every_kind_of_step([&](auto& said) { once.push_back(said); });
         EXPECT_EQ(resumed.build(store)->resume(thread_id).channel_raw("messages"),
                   expected.channel_raw("messages"));
@@ -198,6 +229,8 @@ protected:
         std::ranges::sort(once);
         EXPECT_EQ(once, all) << "each task was kept or has run now, and none both";
         EXPECT_EQ(pending(*store, thread_id), pending(*theirs, whole));
+        EXPECT_EQ(pending(*store, family(conninfo, thread_id).at(1)),
+                  pending(*theirs, their_members.at(1)));
     }
 };
 
@@ -226,7 +259,7 @@ TEST_P(CrashedSteps, AWorkerIsKilledAtEachPoint) {
         ASSERT_TRUE(eventually([&] { return database.backends() == others; }));
         check_resuming(database.conninfo(), point, answered);
     }
-    EXPECT_EQ(answered.clears, 2u) << "the last point ends the second whole step";
+    EXPECT_EQ(answered.clears, 4u) << "the last point ends the step that holds the subgraph";
     munmap(shared, sizeof(Answered));
 }
 
@@ -234,7 +267,15 @@ TEST_P(CrashedSteps, TheServerCrashesAtEachPoint) {
     Cluster server;
     for (int point = first_point; point <= last_point; ++point) {
         Answered answered;
-        EXPECT_THROW(run_until(server.conninfo(), point, [&] { server.crash(); }, answered), Error);
+        const auto run = [&] {
+            try {
+                run_until(server.conninfo(), point, [&] { server.crash(); }, answered);
+            } catch (const neograph::graph::NodeExecutionError& in_subgraph) {
+                // The engine reports whatever a subgraph throws as the failure of its node.
+                std::rethrow_exception(in_subgraph.cause());
+            }
+        };
+        EXPECT_THROW(run(), Error);
         server.start();
         check_resuming(server.conninfo(), point, answered);
     }

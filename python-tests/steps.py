@@ -24,22 +24,27 @@ def sending(graph: dict, work: Callable) -> dict:
 
 
 def engine(store: ng.CheckpointStore, ran: Callable[[str], object]) -> ng.GraphEngine:
-    """Four steps: a node, a fan-out, Sends and a node. `ran` is told what each node logs."""
+    """Steps of a node, a fan-out, Sends, a subgraph and a node. `ran` is told what each logs."""
 
     def work(name, given):
         writes = note(name, given)
         ran(writes[0].value[0])
         return writes
 
-    stages = [["open"], ["left", "right"], ["spread"], ["close"]]
-    graph = definition(*({name: node(work) for name in stage} for stage in stages))
+    def graph_of(*stages):
+        return definition(*({name: node(work) for name in stage} for stage in stages))
+
+    graph = graph_of(["open"], ["left", "right"], ["spread"], ["child"], ["close"])
+    child = graph_of(["first"], ["second"])
+    graph["nodes"]["child"] = {"type": "subgraph", "definition": child}
     return ng.GraphEngine.compile(sending(graph, work), ng.NodeContext(), store)
 
 
 # The events of `engine`'s run are each node's end, which is just before its put, and the answer to
 # each write. The first step puts nothing, so its save is the second event, and from there a run can
 # be resumed. The fan-out has six events and the Sends have eight, counting the save and the clear.
-POINTS = range(2, 2 + 6 + 8 + 1)
+# The subgraph's own two steps have two and four, and its parent then puts, saves and clears.
+POINTS = range(2, 2 + 6 + 8 + (2 + 4 + 3) + 1)
 
 
 def run_until(

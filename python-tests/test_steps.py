@@ -73,33 +73,49 @@ def test_only_puts_and_saves_reach_the_server(make, puts, saves, store, theirs):
     assert pending(store, "ours") == pending(theirs, "theirs")
 
 
+def family(url, thread_id):
+    """The ids of a thread and, if that has saved anything, of its subgraph's."""
+    with PostgresCheckpointStore(url, 1) as store:
+        return [thread.thread_id for thread in store.threads(family_of=thread_id)]
+
+
+def logged(store, thread_id):
+    """The log in a thread's latest checkpoint, and in the pending writes that follow that."""
+    latest = store.load_latest(thread_id)
+    log = latest.channel_values["channels"]["log"]["value"]
+    for write in store.get_writes(thread_id, latest.id):
+        log += [entry for change in write.writes for entry in change["value"]]
+    return log
+
+
 def check_resuming(url, thread_id, events, resumer):
     """Checks what a crash after `events` left, and resumes it on a new store of class `resumer`."""
     theirs, whole, reran = ng.PostgresCheckpointStore(url, 1), f"{thread_id} whole", []
     log = channel(steps.engine(theirs, len).run(order(whole, "x")), "log")
+    left_by_them = [pending(theirs, member) for member in family(url, whole)]
 
-    store = resumer(url, 1)
-    latest = store.load_latest(thread_id)
-    assert len(store.list(thread_id)) == events.count("save")
-    kept = latest.channel_values["channels"]["log"]["value"]
-    for write in store.get_writes(thread_id, latest.id):
-        kept += write.writes[0]["value"]
-    # The first node needs no put. One that was on its way at the crash is kept too, if it arrived.
-    assert len(kept) >= 1 + events.count("put_writes")
-    finished_steps = pending(store, thread_id)[:-1]
-    assert finished_steps == pending(theirs, whole)[: len(finished_steps)]
+    store, members = resumer(url, 1), family(url, thread_id)
+    assert sum(len(store.list(member)) for member in members) == events.count("save")
+    # A subgraph starts from its parent's log, and hands its own entries up when it ends.
+    kept = {entry for member in members for entry in logged(store, member)}
+    # Each graph's first node needs no put, and the subgraph's put in its parent adds no entry. A
+    # put that was on its way at the crash is kept too, if it arrived.
+    assert len(kept) >= min(len(log) - 1, events.count("put_writes") + len(members))
+    for member, expected in zip(members, left_by_them):
+        finished_steps = pending(store, member)[:-1]
+        assert finished_steps == expected[: len(finished_steps)]
 
     assert channel(steps.engine(store, reran.append).resume(thread_id), "log") == log
-    assert sorted(kept + reran) == sorted(log)
-    assert pending(store, thread_id) == pending(theirs, whole)
+    assert sorted([*kept, *reran]) == sorted(log)
+    assert [pending(store, it) for it in family(url, thread_id)] == left_by_them
 
 
-def test_the_points_cover_two_whole_steps(database):
+def test_the_points_cover_three_whole_steps_and_a_subgraph(database):
     events = []
     steps.run_until(database.url, "run", 0, pytest.fail, events.append)
     covered = events[steps.POINTS[0] - 1 : steps.POINTS[-1]]
     assert (covered[0], covered[-1]) == ("save", "clear_writes")
-    assert [covered.count(write) for write in steps.WRITES] == [5, 3, 2]
+    assert [covered.count(write) for write in steps.WRITES] == [7, 6, 4]
 
 
 KILLED = """
