@@ -19,6 +19,11 @@ pub const TIMEOUT: Duration = Duration::from_secs(2);
 /// More than there are connections, so that calls queue and share commits.
 const WALKERS: u64 = 6;
 
+/// A store remembers each thread that it saved until its cache is full, even one that another store
+/// has erased. Every race leaves one such. A cache this small fills while the run warms up, so that
+/// its growth does not pass for a leak, and so that saves meet eviction too.
+const CACHE_BYTES: usize = 256 << 10;
+
 /// The thread on which every process takes turns, under claims that a long fault makes lapse.
 const SHARED_THREAD: &str = "shared";
 const TTL: Duration = Duration::from_secs(1);
@@ -44,6 +49,7 @@ pub fn walk(url: &str, rival_url: &str, seed: u64) {
         let options = Options {
             pool_size,
             timeout: TIMEOUT,
+            cache_bytes: CACHE_BYTES,
             ..base.clone()
         };
         Store::open(url, options).unwrap()
