@@ -57,20 +57,9 @@ impl Store {
         self.save_as(checkpoint, true, false)
     }
 
-    /// The save that the engine makes. If the checkpoint completes a step whose pending writes the
-    /// engine has just put through this store, it erases them too. The engine's
-    /// [`clear_writes`](Self::clear_writes), which always follows, then needs no commit.
-    pub fn save_step(&self, checkpoint: Checkpoint) -> Call<()> {
-        self.save_as(checkpoint, false, true)
-    }
-
     /// Every kind of save. `by_engine` lets it end the engine's step, as `db/steps.rs` explains.
-    pub(crate) fn save_as(
-        &self,
-        checkpoint: Checkpoint,
-        obliged: bool,
-        by_engine: bool,
-    ) -> Call<()> {
+    #[doc(hidden)]
+    pub fn save_as(&self, checkpoint: Checkpoint, obliged: bool, by_engine: bool) -> Call<()> {
         let (thread_id, shared) = (checkpoint.thread_id.clone(), &self.pool.shared);
         let ends_step = by_engine && shared.steps.begin_save(&checkpoint);
         let change = Save::new(checkpoint, shared.storage, shared).map(|mut save| {

@@ -31,10 +31,16 @@ fn begin_step(store: &Store, thread_id: &str, write: &PendingWrite) {
 /// Stamps the checkpoint and saves it.
 fn as_engine(store: &Store, checkpoint: Checkpoint) -> Call<()> {
     let timestamp = UNIX_EPOCH.elapsed().unwrap().as_millis() as i64;
-    store.save_step(Checkpoint {
+    let stamped = Checkpoint {
         timestamp,
         ..checkpoint
-    })
+    };
+    as_coroutine(store, stamped)
+}
+
+fn as_coroutine(store: &Store, checkpoint: Checkpoint) -> Call<()> {
+    let (obliged, by_engine) = (false, true);
+    store.save_as(checkpoint, obliged, by_engine)
 }
 
 fn pending(store: &Store, thread_id: &str) -> Vec<PendingWrite> {
@@ -101,7 +107,7 @@ fn writes_stay_after_any_save_that_does_not_end_the_engine_s_own_step() {
     for (thread_id, saver, save) in [
         ("plain save", &store, Store::save as fn(&Store, _) -> _),
         ("another store's writes", &other, as_engine),
-        ("a copy, with its old time", &store, Store::save_step),
+        ("a copy, with its old time", &store, as_coroutine),
     ] {
         let (write, checkpoint) = second_step(thread_id);
         begin_step(&store, thread_id, &write);

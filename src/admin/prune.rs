@@ -1,4 +1,7 @@
 //! Keeping only the last checkpoints of a thread.
+//!
+//! Each step is one transaction on a batch of threads. [`trim`] deletes the checkpoints that
+//! `surplus.sql` finds, and `sweep.rs` then frees the value rows that only those needed.
 
 use std::collections::HashSet;
 

@@ -45,13 +45,8 @@ impl Connection {
 
     /// The process id that the server announced at login. A pooler makes one up.
     pub(crate) fn backend_pid(&self) -> Option<i32> {
-        let state = self.state.lock();
-        state
-            .greeting
-            .cancel_key
-            .first_chunk()
-            .copied()
-            .map(i32::from_be_bytes)
+        let key = &self.state.lock().greeting.cancel_key;
+        key.first_chunk().copied().map(i32::from_be_bytes)
     }
 
     /// The TLS version and cipher, or `None` on a plain connection.
@@ -101,26 +96,21 @@ impl Connection {
         }))
     }
 
-    /// Whether the server is a standby, and whether the session is read-only.
-    pub(super) fn role(&mut self) -> Result<(bool, bool)> {
-        // Both are announced at login too, but a pooler repeats what it heard long ago.
-        let [standby, read_only] = self.ask(
-            "SELECT pg_catalog.pg_is_in_recovery(), \
-                    pg_catalog.current_setting('transaction_read_only')",
-        )?;
-        Ok((standby == "t", read_only == "on"))
-    }
-
     /// Why this session is not what `target` asks for.
     pub(super) fn mismatch(&mut self, target: Target) -> Result<Option<&'static str>> {
         if target == Target::Any {
             return Ok(None);
         }
-        Ok(match (target, self.role()?) {
-            (Target::ReadWrite, (_, true)) => Some("the session is read-only"),
-            (Target::ReadOnly, (_, false)) => Some("the session is not read-only"),
-            (Target::Primary, (true, _)) => Some("the server is a standby"),
-            (Target::Standby | Target::PreferStandby, (false, _)) => {
+        // Both are announced at login too, but a pooler repeats what it heard long ago.
+        let [standby, read_only] = self.ask(
+            "SELECT pg_catalog.pg_is_in_recovery(), \
+                    pg_catalog.current_setting('transaction_read_only')",
+        )?;
+        Ok(match target {
+            Target::ReadWrite if read_only == "on" => Some("the session is read-only"),
+            Target::ReadOnly if read_only != "on" => Some("the session is not read-only"),
+            Target::Primary if standby == "t" => Some("the server is a standby"),
+            Target::Standby | Target::PreferStandby if standby != "t" => {
                 Some("the server is not a standby")
             }
             _ => None,

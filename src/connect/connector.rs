@@ -15,7 +15,7 @@ use super::hosts::{Address, Host};
 use super::leash::Leash;
 use super::no_connection;
 use super::route::{Encryption, Route};
-use super::settings::{Password, Settings, Target};
+use super::settings::{Password, Settings, Target, censor};
 use super::stream::StreamState;
 use super::tls_settings::Mode;
 use crate::fork::PerProcess;
@@ -43,7 +43,7 @@ pub(crate) struct Connector {
 
 impl Connector {
     pub(crate) fn new(conninfo: &str) -> Result<Self> {
-        Self::in_environment(conninfo, &Environment::of_process())
+        Self::in_environment(conninfo, &Environment::new(std::env::vars_os()))
     }
 
     pub(super) fn in_environment(conninfo: &str, environment: &Environment) -> Result<Self> {
@@ -68,17 +68,22 @@ impl Connector {
             failures: Vec::new(),
         };
         let found = search.run().or(search.second_best);
-        let connection = found.ok_or_else(|| self.settings.censor(summarize(search.failures)))?;
+        let connection =
+            found.ok_or_else(|| censor(summarize(search.failures), self.settings.spilled))?;
         connection.state.lock().limit = None;
         Ok(connection)
     }
 }
 
+/// One search for a server: through the hosts, each host's addresses, and each address with and
+/// without TLS.
 struct Search<'a> {
     connector: &'a Connector,
     leash: &'a Arc<Leash>,
     preference: Preference,
+    /// The first server that answered but was not of the preferred kind.
     second_best: Option<Connection>,
+    /// Why each try failed, for the error if all do.
     failures: Vec<Error>,
 }
 

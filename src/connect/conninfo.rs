@@ -1,10 +1,10 @@
 //! The two forms of a connection string: `keyword=value` pairs and URIs.
 
 use super::bad_config;
-use super::keywords::{Values, is_secret, keyword};
+use super::keywords::{Keywords, is_secret, keyword};
 use crate::{Error, Result};
 
-pub(super) fn parse(conninfo: &str) -> Result<Values> {
+pub(super) fn parse(conninfo: &str) -> Result<Keywords> {
     if conninfo.contains('\0') {
         return Err(malformed("it holds a NUL character"));
     }
@@ -14,7 +14,7 @@ pub(super) fn parse(conninfo: &str) -> Result<Values> {
         Some(rest) => parser.uri(rest)?,
         None => parser.pairs(conninfo)?,
     }
-    Ok(parser.values)
+    Ok(parser.given)
 }
 
 fn malformed(reason: impl Into<String>) -> Error {
@@ -33,7 +33,7 @@ fn split_before<'a>(text: &'a str, stops: &[char]) -> (&'a str, &'a str) {
 
 #[derive(Default)]
 struct Parser {
-    values: Values,
+    given: Keywords,
     /// The latest keyword, to say where a mistake is without quoting it.
     latest: Option<&'static str>,
 }
@@ -45,14 +45,14 @@ impl Parser {
             (b"requiressl", _) => ("sslmode", b"prefer".to_vec()),
             _ => (keyword(name).ok_or_else(|| self.unknown(name))?, value),
         };
-        self.values.set(name, value);
+        self.given.set(name, value);
         self.latest = Some(name);
         Ok(())
     }
 
     fn unknown(&self, name: &[u8]) -> Error {
         let is_word = name.iter().all(|&c| c.is_ascii_alphanumeric() || c == b'_');
-        if is_word && !self.values.spilled && !self.latest.is_some_and(is_secret) {
+        if is_word && !self.given.spilled && !self.latest.is_some_and(is_secret) {
             return malformed(format!("unknown keyword \"{}\"", name.escape_ascii()));
         }
         self.mistake("an unknown keyword")
@@ -92,7 +92,7 @@ impl Parser {
         // A bare "@" or "/" in a password ends it early, and leaves the real "@" further on.
         let mut names = query.split('&').flat_map(|pair| pair.split('=').next());
         let stray = place.contains('@') || names.any(|name| name.contains('@'));
-        self.values.spilled = stray && uri.contains(':');
+        self.given.spilled = stray && uri.contains(':');
 
         let servers = servers.split(',').map(host_and_port);
         let (hosts, ports): (Vec<_>, Vec<_>) = servers.collect::<Result<_>>()?;
@@ -117,7 +117,7 @@ impl Parser {
                 // JDBC's spelling.
                 self.store(b"sslmode", b"require".to_vec())?;
             } else {
-                self.values.spilled |= value.contains('@') && keyword(&name).is_none();
+                self.given.spilled |= value.contains('@') && keyword(&name).is_none();
                 self.store(&name, decoded)?;
             }
         }

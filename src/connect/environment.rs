@@ -12,10 +12,6 @@ use crate::Result;
 pub(super) struct Environment(HashMap<OsString, OsString>);
 
 impl Environment {
-    pub(super) fn of_process() -> Self {
-        Self::new(std::env::vars_os())
-    }
-
     pub(super) fn new(variables: impl IntoIterator<Item = (OsString, OsString)>) -> Self {
         Self(variables.into_iter().collect())
     }

@@ -5,7 +5,7 @@ use std::net::{IpAddr, SocketAddr};
 use std::path::Path;
 
 use super::bad_config;
-use super::keywords::Values;
+use super::keywords::Keywords;
 use crate::Result;
 
 const DEFAULT_PORT: u16 = 5432;
@@ -27,10 +27,10 @@ pub(super) struct Host {
     pub(super) alias: String,
 }
 
-pub(super) fn hosts(values: &Values) -> Result<Vec<Host>> {
-    let names = values.list("host")?;
-    let addresses = values.list("hostaddr")?;
-    let ports = values.list("port")?;
+pub(super) fn hosts(given: &Keywords) -> Result<Vec<Host>> {
+    let names = given.list("host")?;
+    let addresses = given.list("hostaddr")?;
+    let ports = given.list("port")?;
     let count = names.len().max(addresses.len()).max(1);
     if ![0, count].contains(&names.len()) || ![0, count].contains(&addresses.len()) {
         return Err(bad_config("host and hostaddr must list as many servers"));
@@ -62,16 +62,15 @@ fn host(name: Option<&str>, address: Option<&str>, port: Option<&str>) -> Result
         None => tcp(host_or_address),
     };
     let is_default = host_or_address.starts_with('/') && host_or_address == default_socket_folder();
+    let alias = match is_default {
+        true => "localhost",
+        false => host_or_address,
+    };
     Ok(Host {
         name: name
             .filter(|_| !matches!(address, Some(Address::Unix(_))))
             .map(str::to_owned),
-        alias: if is_default {
-            "localhost"
-        } else {
-            host_or_address
-        }
-        .to_owned(),
+        alias: alias.to_owned(),
         address,
         port,
     })

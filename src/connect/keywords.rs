@@ -73,26 +73,26 @@ pub(super) fn is_secret(keyword: &str) -> bool {
         .any(|ending| keyword.ends_with(ending))
 }
 
-/// Values by keyword. They are bytes because a password may be in any encoding.
+/// The keywords that were given, with their values. Those are bytes because a password may be in any encoding.
 ///
 /// No error repeats a value: after a slip in quoting, any of them may be part of a password.
 #[derive(Default)]
-pub(super) struct Values {
-    given: BTreeMap<&'static str, Vec<u8>>,
+pub(super) struct Keywords {
+    values: BTreeMap<&'static str, Vec<u8>>,
     /// A password seems to have run into a name, so even the server's errors may repeat it.
     pub(super) spilled: bool,
 }
 
-impl Values {
+impl Keywords {
     pub(super) fn set(&mut self, keyword: &'static str, value: Vec<u8>) {
         let holds = |part| memchr::memmem::find(&value.to_ascii_lowercase(), part).is_some();
         self.spilled |= !is_secret(keyword) && (holds(b"password=") || holds(b"://"));
-        self.given.insert(keyword, value);
+        self.values.insert(keyword, value);
     }
 
     /// An empty value counts as set, so it hides the service's and the variable's.
     pub(super) fn set_default(&mut self, keyword: &'static str, value: &[u8]) {
-        if !self.given.contains_key(keyword) {
+        if !self.values.contains_key(keyword) {
             self.set(keyword, value.to_vec());
         }
     }
@@ -110,7 +110,7 @@ impl Values {
     }
 
     pub(super) fn bytes(&self, keyword: &str) -> Option<&[u8]> {
-        self.given.get(keyword).map(Vec::as_slice)
+        self.values.get(keyword).map(Vec::as_slice)
     }
 
     /// The value, unless it is unset or empty.

@@ -14,10 +14,10 @@ use crate::{Error, Result};
 
 /// Bounds the network waits of one connection, and lets another thread end them.
 #[derive(Default)]
-pub(crate) struct Leash(Mutex<State>);
+pub(crate) struct Leash(Mutex<LeashState>);
 
 #[derive(Default)]
-struct State {
+struct LeashState {
     deadline: Option<Instant>,
     aborted: Option<Error>,
     in_statement: bool,
@@ -70,7 +70,7 @@ impl Leash {
     }
 }
 
-impl State {
+impl LeashState {
     fn end(&self, limit: Option<Instant>) -> io::Result<Option<Instant>> {
         if self.aborted.is_some() {
             // Not `ErrorKind::Interrupted`, which tells callers to try again.

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use super::environment::Environment;
-use super::{Connector, Leash, Preference};
+use super::{Connection, Connector, Leash, Preference, for_primary};
 use crate::{ErrorKind, Result};
 
 const DEADLINE: Duration = Duration::from_secs(30);
@@ -40,7 +40,7 @@ pub struct ServerInfo {
 /// # Ok::<(), neograph_pg::Error>(())
 /// ```
 pub fn probe(conninfo: &str) -> Result<ServerInfo> {
-    describe(&Connector::new(conninfo)?)
+    probe_with_env(conninfo, std::env::vars_os())
 }
 
 /// Like [`probe`], but takes `HOME` and the `PG*` variables from `variables` alone.
@@ -50,43 +50,34 @@ pub fn probe_with_env(
 ) -> Result<ServerInfo> {
     let variables = variables.into_iter();
     let environment = Environment::new(variables.map(|(name, value)| (name.into(), value.into())));
-    describe(&Connector::in_environment(conninfo, &environment)?)
-}
-
-fn describe(connector: &Connector) -> Result<ServerInfo> {
+    let connector = Connector::in_environment(conninfo, &environment)?;
     let deadline = Instant::now() + DEADLINE;
     let leash = Arc::new(Leash::default());
     leash.arm(Some(deadline));
-    let info = connector
-        .connect(&leash, Preference::Writable)
-        .and_then(|mut connection| {
-            let [
-                user,
-                database,
-                search_path,
-                application_name,
-                version,
-                read_only,
-            ] = connection.ask(
-                "SELECT session_user, pg_catalog.current_database(), \
-                    pg_catalog.current_setting('search_path'), \
-                    pg_catalog.current_setting('application_name'), \
-                    pg_catalog.current_setting('server_version'), \
-                    pg_catalog.current_setting('transaction_read_only')",
-            )?;
-            Ok(ServerInfo {
-                address: connection.route.address.to_string(),
-                user,
-                database,
-                search_path,
-                application_name,
-                version,
-                tls: connection.tls(),
-                read_only: read_only == "on",
-            })
-        });
-    match info {
+    let connection = connector.connect(&leash, Preference::Writable);
+    match connection.and_then(describe) {
         Err(error) if Instant::now() >= deadline => Err(error.with_kind(ErrorKind::Timeout)),
         info => info,
     }
+}
+
+fn describe(mut connection: Connection) -> Result<ServerInfo> {
+    let sql = for_primary(
+        "SELECT session_user::text, pg_catalog.current_database()::text, \
+            pg_catalog.current_setting('search_path'), \
+            pg_catalog.current_setting('application_name'), \
+            pg_catalog.current_setting('server_version'), \
+            pg_catalog.current_setting('transaction_read_only') = 'on'",
+    );
+    let row = connection.client.query_typed_one(&sql, &[])?;
+    Ok(ServerInfo {
+        address: connection.route.address.to_string(),
+        user: row.try_get(0)?,
+        database: row.try_get(1)?,
+        search_path: row.try_get(2)?,
+        application_name: row.try_get(3)?,
+        version: row.try_get(4)?,
+        tls: connection.tls(),
+        read_only: row.try_get(5)?,
+    })
 }

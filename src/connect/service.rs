@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use super::environment::Environment;
-use super::keywords::{Values, is_secret, keyword};
+use super::keywords::{Keywords, is_secret, keyword};
 use super::{bad_config, lines};
 use crate::Result;
 
@@ -15,9 +15,9 @@ const SYSTEM_FOLDERS: [&str; 4] = [
     "/usr/local/pgsql/etc",
 ];
 
-/// Fills what `values` leaves unset from the service that it, or `PGSERVICE`, names.
-pub(super) fn fill(values: &mut Values, environment: &Environment) -> Result<()> {
-    let name = values.bytes("service").or(environment.get("PGSERVICE"));
+/// Fills what `given` leaves unset from the service that it, or `PGSERVICE`, names.
+pub(super) fn fill(given: &mut Keywords, environment: &Environment) -> Result<()> {
+    let name = given.bytes("service").or(environment.get("PGSERVICE"));
     let Some(name) = name.map(<[u8]>::to_vec) else {
         return Ok(());
     };
@@ -32,7 +32,7 @@ pub(super) fn fill(values: &mut Values, environment: &Environment) -> Result<()>
     };
     let paths: Vec<String> = own.into_iter().chain(system).collect();
     for path in &paths {
-        let found = fill_from_file(values, &name, path);
+        let found = fill_from_file(given, &name, path);
         if found.map_err(|error| error.context(format_args!("service file {path:?}")))? {
             return Ok(());
         }
@@ -44,7 +44,7 @@ pub(super) fn fill(values: &mut Values, environment: &Environment) -> Result<()>
     }))
 }
 
-fn fill_from_file(values: &mut Values, name: &[u8], path: &str) -> Result<bool> {
+fn fill_from_file(given: &mut Keywords, name: &[u8], path: &str) -> Result<bool> {
     let lines = lines::read(path).map_err(|error| bad_config(error.to_string()))?;
     let heading = [b"[", name, b"]"].concat();
     let mut group = lines
@@ -57,7 +57,7 @@ fn fill_from_file(values: &mut Values, name: &[u8], path: &str) -> Result<bool> 
     for (number, line) in group.take_while(|(_, line)| !line.starts_with(b"[")) {
         let (keyword, value) =
             setting(line).map_err(|reason| bad_config(format!("line {number} {reason}")))?;
-        values.set_default(keyword, value);
+        given.set_default(keyword, value);
     }
     Ok(true)
 }

@@ -7,7 +7,7 @@ use postgres::config::ChannelBinding;
 use super::environment::{Environment, own_account};
 use super::greeting::METHODS;
 use super::hosts::{Host, hosts};
-use super::keywords::Values;
+use super::keywords::Keywords;
 use super::tls_settings::Tls;
 use super::{bad_config, conninfo, passfile, service};
 use crate::{Error, Result};
@@ -55,33 +55,34 @@ pub(super) struct Settings {
     pub(super) tls: Tls,
     password: Option<Vec<u8>>,
     passfile: Option<String>,
-    spilled: bool,
+    /// See [`Keywords::spilled`].
+    pub(super) spilled: bool,
 }
 
 impl Settings {
     /// The string wins over its service, and the service over the variables.
     pub(super) fn resolve(conninfo: &str, environment: &Environment) -> Result<Self> {
-        let mut values = conninfo::parse(conninfo)?;
-        service::fill(&mut values, environment).map_err(|error| censor(error, values.spilled))?;
-        values.fill_from(environment);
-        refuse_the_unsupported(&values)?;
+        let mut given = conninfo::parse(conninfo)?;
+        service::fill(&mut given, environment).map_err(|error| censor(error, given.spilled))?;
+        given.fill_from(environment);
+        refuse_the_unsupported(&given)?;
 
-        let password = values.bytes("password").filter(|it| !it.is_empty());
-        let passfile = values.text("passfile")?;
+        let password = given.bytes("password").filter(|it| !it.is_empty());
+        let passfile = given.text("passfile")?;
         let balancing = [("disable", false), ("random", true)];
-        let target = values.choice("target_session_attrs", &TARGETS)?;
+        let target = given.choice("target_session_attrs", &TARGETS)?;
         Ok(Self {
-            hosts: hosts(&values)?,
-            login: login(&values)?,
-            connect_timeout: positive(&values, "connect_timeout")?.map(seconds),
+            hosts: hosts(&given)?,
+            login: login(&given)?,
+            connect_timeout: positive(&given, "connect_timeout")?.map(seconds),
             target: target.unwrap_or(Target::Any),
-            shuffle: values.choice("load_balance_hosts", &balancing)? == Some(true),
-            forbidden_methods: forbidden_methods(&values)?,
-            peer: values.text("requirepeer")?,
-            tls: Tls::resolve(&values, environment)?,
+            shuffle: given.choice("load_balance_hosts", &balancing)? == Some(true),
+            forbidden_methods: forbidden_methods(&given)?,
+            peer: given.text("requirepeer")?,
+            tls: Tls::resolve(&given, environment)?,
             password: password.map(<[u8]>::to_vec),
             passfile: passfile.or_else(|| environment.in_home(".pgpass")),
-            spilled: values.spilled,
+            spilled: given.spilled,
         })
     }
 
@@ -95,14 +96,10 @@ impl Settings {
         let (password, note) = passfile::find(path, wanted);
         (password, Some(note))
     }
-
-    /// `error`, unless it might repeat a password.
-    pub(super) fn censor(&self, error: Error) -> Error {
-        censor(error, self.spilled)
-    }
 }
 
-fn censor(error: Error, spilled: bool) -> Error {
+/// `error`, unless it might repeat a password that has `spilled` into another value.
+pub(super) fn censor(error: Error, spilled: bool) -> Error {
     if !spilled {
         return error;
     }
@@ -112,8 +109,8 @@ fn censor(error: Error, spilled: bool) -> Error {
     Error::new(error.kind(), message)
 }
 
-fn positive(values: &Values, keyword: &str) -> Result<Option<u32>> {
-    let number = values.integer(keyword)?;
+fn positive(given: &Keywords, keyword: &str) -> Result<Option<u32>> {
+    let number = given.integer(keyword)?;
     Ok(number.filter(|&it| it > 0).map(i32::unsigned_abs))
 }
 
@@ -121,19 +118,19 @@ fn seconds(count: u32) -> Duration {
     Duration::from_secs(count.into())
 }
 
-fn login(values: &Values) -> Result<postgres::Config> {
+fn login(given: &Keywords) -> Result<postgres::Config> {
     let mut config = postgres::Config::new();
-    let user = values
+    let user = given
         .text("user")?
         .or_else(|| Some(own_account()?.name))
         .ok_or_else(|| bad_config("user is not set, and this process's account has no name"))?;
     config.user(&user);
-    config.dbname(&values.text("dbname")?.unwrap_or(user));
+    config.dbname(&given.text("dbname")?.unwrap_or(user));
 
-    let options = values.text("options")?;
-    let name = match values.bytes("application_name") {
-        Some(_) => values.text("application_name")?,
-        None => values.text("fallback_application_name")?.or_else(|| {
+    let options = given.text("options")?;
+    let name = match given.bytes("application_name") {
+        Some(_) => given.text("application_name")?,
+        None => given.text("fallback_application_name")?.or_else(|| {
             // The parameter would win over the option.
             let named = options.iter().any(|it| it.contains("application_name"));
             (!named).then(|| env!("CARGO_PKG_NAME").to_owned())
@@ -151,20 +148,20 @@ fn login(values: &Values) -> Result<postgres::Config> {
         ("prefer", ChannelBinding::Prefer),
         ("require", ChannelBinding::Require),
     ];
-    if let Some(binding) = values.choice("channel_binding", &bindings)? {
+    if let Some(binding) = given.choice("channel_binding", &bindings)? {
         config.channel_binding(binding);
     }
 
-    let or = |keyword, default| positive(values, keyword).map(|it| it.unwrap_or(default));
+    let or = |keyword, default| positive(given, keyword).map(|it| it.unwrap_or(default));
     config
-        .keepalives(values.integer("keepalives")? != Some(0))
+        .keepalives(given.integer("keepalives")? != Some(0))
         .keepalives_idle(seconds(or("keepalives_idle", KEEPALIVE_IDLE_SECONDS)?))
         .keepalives_interval(seconds(or(
             "keepalives_interval",
             KEEPALIVE_INTERVAL_SECONDS,
         )?))
         .keepalives_retries(or("keepalives_count", KEEPALIVE_COUNT)?);
-    let timeout = values.integer("tcp_user_timeout")?;
+    let timeout = given.integer("tcp_user_timeout")?;
     if let Ok(timeout @ 1..) = timeout.unwrap_or(USER_TIMEOUT_MILLISECONDS).try_into() {
         config.tcp_user_timeout(Duration::from_millis(timeout));
     }
@@ -172,8 +169,8 @@ fn login(values: &Values) -> Result<postgres::Config> {
 }
 
 /// `require_auth` lists either the methods to allow or, each after a `!`, those to forbid.
-fn forbidden_methods(values: &Values) -> Result<Vec<&'static str>> {
-    let items = values.list("require_auth")?;
+fn forbidden_methods(given: &Keywords) -> Result<Vec<&'static str>> {
+    let items = given.list("require_auth")?;
     let Some(negated) = items.first().map(|item| item.starts_with('!')) else {
         return Ok(Vec::new());
     };
@@ -191,23 +188,23 @@ fn forbidden_methods(values: &Values) -> Result<Vec<&'static str>> {
 }
 
 /// Demands that cannot be met. To connect anyway would give less than the user asked for.
-fn refuse_the_unsupported(values: &Values) -> Result<()> {
+fn refuse_the_unsupported(given: &Keywords) -> Result<()> {
     let refuse = |demand: &str| Err(bad_config(format!("{demand} is not supported")));
     let gss = [("disable", false), ("prefer", false), ("require", true)];
-    if values.choice("gssencmode", &gss)? == Some(true) {
+    if given.choice("gssencmode", &gss)? == Some(true) {
         return refuse("gssencmode=require");
     }
     let newer = [("3.0", false), ("3.2", true), ("latest", true)];
-    values.choice("max_protocol_version", &newer)?;
-    if values.choice("min_protocol_version", &newer)? == Some(true) {
+    given.choice("max_protocol_version", &newer)?;
+    if given.choice("min_protocol_version", &newer)? == Some(true) {
         return refuse("min_protocol_version above 3.0");
     }
-    let replication = values.text("replication")?.map(|it| it.to_lowercase());
+    let replication = given.text("replication")?.map(|it| it.to_lowercase());
     if replication.is_some_and(|it| !["0", "false", "no", "off"].contains(&it.as_str())) {
         return refuse("replication");
     }
     for keyword in ["scram_client_key", "scram_server_key"] {
-        if values.bytes(keyword).is_some() {
+        if given.bytes(keyword).is_some() {
             return refuse(keyword);
         }
     }

@@ -4,7 +4,7 @@ use openssl::ssl::SslVersion;
 
 use super::bad_config;
 use super::environment::Environment;
-use super::keywords::Values;
+use super::keywords::Keywords;
 use crate::Result;
 
 const MODES: [(&str, Mode); 6] = [
@@ -59,17 +59,17 @@ impl Tls {
         self.crl.is_some() || self.crl_folder.is_some()
     }
 
-    pub(super) fn resolve(values: &Values, environment: &Environment) -> Result<Self> {
-        let root = values.text("sslrootcert")?;
+    pub(super) fn resolve(given: &Keywords, environment: &Environment) -> Result<Self> {
+        let root = given.text("sslrootcert")?;
         // Anyone can get a certificate from a public authority, so only the name proves anything.
         let system = root.as_deref() == Some("system");
-        let mode = match values.choice("sslmode", &MODES)? {
+        let mode = match given.choice("sslmode", &MODES)? {
             None | Some(Mode::VerifyFull) if system => Mode::VerifyFull,
             _ if system => return Err(bad_config("sslrootcert=system needs sslmode=verify-full")),
             mode => mode.unwrap_or(Mode::Prefer),
         };
         let negotiations = [("postgres", false), ("direct", true)];
-        let direct = values.choice("sslnegotiation", &negotiations)? == Some(true);
+        let direct = given.choice("sslnegotiation", &negotiations)? == Some(true);
         if direct && mode < Mode::Require {
             return Err(bad_config(
                 "sslnegotiation=direct needs sslmode=require or stronger",
@@ -80,13 +80,13 @@ impl Tls {
             ("allow", Some(true)),
             ("require", None),
         ];
-        let send_certificate = values
+        let send_certificate = given
             .choice("sslcertmode", &sending)?
             .unwrap_or(Some(true))
             .ok_or_else(|| bad_config("sslcertmode=require is not supported"))?;
 
-        let min = version(values, "ssl_min_protocol_version")?.unwrap_or(DEFAULT_MIN_VERSION);
-        let max = version(values, "ssl_max_protocol_version")?;
+        let min = version(given, "ssl_min_protocol_version")?.unwrap_or(DEFAULT_MIN_VERSION);
+        let max = version(given, "ssl_max_protocol_version")?;
         if max.is_some_and(|max| max < min) {
             return Err(bad_config(
                 "ssl_max_protocol_version is below ssl_min_protocol_version",
@@ -95,26 +95,26 @@ impl Tls {
         Ok(Self {
             mode,
             direct,
-            sni: values.bytes("sslsni").is_none_or(|it| it.starts_with(b"1")),
+            sni: given.bytes("sslsni").is_none_or(|it| it.starts_with(b"1")),
             min_version: VERSIONS[min].1,
             max_version: max.map(|max| VERSIONS[max].1),
             folder: environment.in_home(".postgresql"),
             root,
-            crl: values.text("sslcrl")?,
-            crl_folder: values.text("sslcrldir")?,
+            crl: given.text("sslcrl")?,
+            crl_folder: given.text("sslcrldir")?,
             send_certificate,
-            certificate: values.text("sslcert")?,
-            key: values.text("sslkey")?,
-            key_password: values.bytes("sslpassword").unwrap_or_default().to_vec(),
+            certificate: given.text("sslcert")?,
+            key: given.text("sslkey")?,
+            key_password: given.bytes("sslpassword").unwrap_or_default().to_vec(),
         })
     }
 }
 
-fn version(values: &Values, keyword: &str) -> Result<Option<usize>> {
+fn version(given: &Keywords, keyword: &str) -> Result<Option<usize>> {
     let find = |text: String| {
         let mut names = VERSIONS.iter().map(|(name, _)| name);
         let index = names.position(|name| name.eq_ignore_ascii_case(&text));
         index.ok_or_else(|| bad_config(format!("{keyword} must be from TLSv1 to TLSv1.3")))
     };
-    values.text(keyword)?.map(find).transpose()
+    given.text(keyword)?.map(find).transpose()
 }

@@ -1,7 +1,10 @@
 //! Fetching checkpoints.
 //!
-//! The engine's loads take one round trip, through a function. [`fetch`] takes several, and works
-//! on any rows: those of unmigrated tables, format 1's, and damaged ones.
+//! [`load`] first asks a function, which answers in one round trip. If that answer lacks a row, or
+//! the tables have not been migrated, it reads the tables themselves in one snapshot. That takes
+//! several round trips and works on any rows, format 1's and damaged ones too. [`fetch`] does the
+//! same for upkeep, a page at a time. Either gives rows, which `checkpoints.rs` checks and puts
+//! together.
 
 use std::collections::HashMap;
 
@@ -76,6 +79,7 @@ pub(crate) fn one(session: &mut Session, pick: Pick) -> Result<Option<Checkpoint
     let (Some(thread_id), Some(result)) = (thread_id, loaded.next_with_baseline()) else {
         return Ok(None);
     };
+    // The rows are freed before the state is copied into the baseline.
     drop(loaded);
     let baselines = &session.shared.baselines;
     let (checkpoint, baseline) = result.inspect_err(|error| {
@@ -104,6 +108,7 @@ fn quickly(session: &mut Session, pick: Pick, params: &[Param]) -> Result<Checkp
         Pick::Anywhere(_) => "SELECT * FROM neograph_pg_load_v2((SELECT $1), $2, $3)",
         _ => "SELECT * FROM neograph_pg_load_v2($1, $2, $3)",
     };
+    // A row is a checkpoint's head if its first column is set, and otherwise a value's row.
     for row in session.call(sql, params)? {
         match row.get(0) {
             Some(head) => loaded

@@ -1,4 +1,9 @@
 //! A checkpoint on its way to the server.
+//!
+//! [`Save::new`] checks the checkpoint and plans its rows against the thread's baseline. `batch.rs`
+//! then calls [`Save::prepare`], and sends [`Save::arguments`] to the function in `save.sql`. If the
+//! server finds the baseline outdated, [`Save::start_over`] has it planned again. Otherwise
+//! [`Save::remember`] makes it the next save's baseline.
 
 use std::mem::take;
 use std::sync::Arc;
@@ -10,6 +15,7 @@ use crate::format::baseline::Baseline;
 use crate::format::draft::Draft;
 use crate::format::numbers::random;
 use crate::format::plan::{NewRow, Plan};
+use crate::json::to_text;
 use crate::{Checkpoint, ErrorKind, Result, Storage};
 
 /// A compact state of this size is worth a load, to find a baseline that the store has not kept.
@@ -53,9 +59,11 @@ impl Save {
         Ok(save)
     }
 
-    /// One that the server refuses as stale, since no checkpoint has a negative token.
+    /// A save that the server refuses as stale: it shares its one value with a baseline that cannot
+    /// exist, since no checkpoint has a negative token.
     pub(super) fn stale(shared: &Shared) -> Result<Self> {
-        let mut save = Self::new(Checkpoint::default(), Storage::Compatible, shared)?;
+        let mut save = Self::new(Checkpoint::default(), Storage::Compact, shared)?;
+        save.plan.as_mut().expect("its state is small").values[0].1 = None;
         save.baseline = Some(Arc::new(Baseline {
             token: -1,
             ..Baseline::default()
@@ -193,27 +201,19 @@ impl Save {
         shared.baselines.put(self.thread_id(), baseline, state);
     }
 
+    /// Adds the arguments of the function in `save.sql`. `key_ids` names the store's keys.
     pub(super) fn arguments<'a>(&'a self, call: &mut Arguments<'a>, key_ids: &'a str) {
         let (head, routing) = (&self.draft.head, &self.draft.head.routing);
-        let (plan, baseline) = (
-            self.plan.as_ref().expect("it was prepared"),
-            self.baseline.as_ref(),
-        );
-        let json = |result: serde_json::Result<String>| {
-            Value::Jsonb(result.expect("strings always serialize"))
-        };
+        let plan = self.plan.as_ref().expect("it was prepared");
+        let baseline = self.baseline.as_ref();
+        // The server checks that the baseline is unchanged only if the save needs its rows.
+        let needed = baseline.filter(|_| plan.rests_on_baseline());
         call.with("id", &routing.id)
             .with("parent", &routing.parent_id)
             .with("node", &routing.current_node)
-            .with(
-                "next_nodes",
-                json(serde_json::to_string(&routing.next_nodes)),
-            )
+            .with("next_nodes", Value::Jsonb(to_text(&routing.next_nodes)))
             .with("phase", &head.phase)
-            .with(
-                "barriers",
-                json(serde_json::to_string(&routing.barrier_state)),
-            )
+            .with("barriers", Value::Jsonb(to_text(&routing.barrier_state)))
             .with("map", Value::Jsonb(plan.version_map(&self.draft)))
             .with("global_version", head.global_version)
             .with("metadata", &head.metadata)
@@ -231,12 +231,7 @@ impl Save {
             .with("keep_place", self.keeps_place)
             .with("ends_step", self.ends_step)
             .with("keys", (!self.keeps_place).then_some(key_ids))
-            .with(
-                "baseline_id",
-                baseline
-                    .filter(|it| plan.rests_on_baseline() || it.token < 0)
-                    .map(|it| &*it.checkpoint_id),
-            )
+            .with("baseline_id", needed.map(|it| &*it.checkpoint_id))
             .with("baseline_token", baseline.map(|it| it.token))
             .with("least_seq", baseline.map_or(0, |it| it.save_seq));
 

@@ -9,7 +9,7 @@
 //!
 //! - This store has just put a write after the checkpoint's parent, for the checkpoint's step, and
 //!   with a task id of the engine's form.
-//! - The save comes through [`Store::save_step`](crate::Store::save_step), as a coroutine's does.
+//! - The save comes from a coroutine, as the engine's does: the bridge says so to `Store::save_as`.
 //! - The checkpoint was stamped between that put and its save. A program that copies an engine's
 //!   thread has the engine's task ids too, but earlier times.
 //! - Its phase is `Completed`. An interrupt has another, and needs the writes in order to resume.

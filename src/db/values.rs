@@ -130,18 +130,18 @@ impl Values {
     ) -> Result<Option<&'a [u8]>> {
         let content = match row.unpacked.get() {
             Some(content) => content,
-            None => match row
-                .open(base, sealer)?
-                .map(|it| window.unpack(it))
-                .transpose()?
-            {
-                None => return Ok(None),
-                Some(Cow::Borrowed(content)) => content,
-                Some(Cow::Owned(content)) => {
-                    self.unpacked_bytes.update(|bytes| bytes + content.len());
-                    row.unpacked.get_or_init(|| content)
+            None => {
+                let Some(packed) = row.open(base, sealer)? else {
+                    return Ok(None);
+                };
+                match window.unpack(packed)? {
+                    Cow::Borrowed(content) => content,
+                    Cow::Owned(content) => {
+                        self.unpacked_bytes.update(|bytes| bytes + content.len());
+                        row.unpacked.get_or_init(|| content)
+                    }
                 }
-            },
+            }
         };
         if !numbers::is_mirrored(row.number) {
             window.push(content);
@@ -163,6 +163,8 @@ impl Values {
         let (chain, start) = (self.chain(channel, number, |_| false)?, out.len());
         let (root, top) = (chain[0], chain[chain.len() - 1]);
         let is_compact = !numbers::is_mirrored(number) && top.frame().is_some();
+        // A load fetches every row between a chain's floor and its top, so other branches' rows
+        // count toward the cost too.
         let (mut cost, mut window) = (self.rows[channel].len() * ROW_COST, Window::default());
         if let [_] = chain[..] {
             match root.open(None, sealer.as_deref_mut())? {
@@ -188,6 +190,7 @@ impl Values {
             cost += patches.iter().map(|patch| patch.len()).sum::<usize>();
             patch::apply(&text, &patches, out)?;
         }
+        // A row without a digest is NeoGraph's own, or was edited. It only has to be JSON.
         let Some(stored) = top.digest else {
             Json::check(&out[start..])?;
             return Ok((None, None));

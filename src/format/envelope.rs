@@ -1,11 +1,13 @@
 //! The forms in which NeoGraph 0.16's own store keeps a state's shape and its extra members.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::sync::LazyLock;
+
+use serde::Serialize;
 
 use super::shape::{self, GLOBAL_VERSION, Layout};
 use crate::json::scan::Scanner;
-use crate::json::{CHANNELS, VALUE};
+use crate::json::{CHANNELS, VALUE, to_text};
 use crate::{Error, Result};
 
 /// Under this metadata key are the real metadata and the state's extra members.
@@ -14,16 +16,14 @@ pub(crate) const ENVELOPE: &str = "_neograph_provider_checkpoint";
 const ENVELOPE_SCHEMA: &str = r#""neograph.checkpoint-provider-state/v1""#;
 const SHAPE_SCHEMA: &str = r#""neograph.checkpoint-state-shape/v1""#;
 
-pub(super) fn quoted(name: &str) -> String {
-    serde_json::to_string(name).expect("strings always serialize")
-}
-
 /// A JSON object of names and JSON texts.
-pub(super) fn object<'a>(members: impl IntoIterator<Item = (&'a str, impl AsRef<str>)>) -> String {
+pub(super) fn object(
+    members: impl IntoIterator<Item = (impl Serialize, impl AsRef<str>)>,
+) -> String {
     let mut out = String::from("{");
     for (name, value) in members {
         let comma = if out.len() > 1 { "," } else { "" };
-        out.extend([comma, &quoted(name), ":", value.as_ref()]);
+        out.extend([comma, &to_text(&name), ":", value.as_ref()]);
     }
     out + "}"
 }
@@ -89,33 +89,29 @@ impl Contents<'_> {
 
     /// A shape that NeoGraph's store wrote, with the extras at its end.
     pub(super) fn extend(&self, shape: &str) -> Result<String> {
-        let all = [members(shape)?, members(self.extras)?].concat();
-        Ok(object(all.iter().map(|(name, text)| (name.as_str(), text))))
+        Ok(object([members(shape)?, members(self.extras)?].concat()))
     }
 }
 
 /// NeoGraph 0.16's `checkpoint_shape`, from ours. It has no extras, and a channel that has a row
 /// has no value.
 pub(super) fn their_shape(shape: &str, layout: &Layout, versions: &str) -> Result<String> {
-    let mut numbers: BTreeMap<_, _> =
-        (layout.extents.iter().map(|extent| (&*extent.channel, ()))).collect();
-    let names = Vec::from_iter(numbers.keys().map(|name| quoted(name))).join(",");
+    let mut with_rows = BTreeSet::from_iter(layout.extents.iter().map(|it| &*it.channel));
+    let names = to_text(&with_rows);
     let mut residue = Vec::new();
     for (key, text) in members(shape)? {
         if key == CHANNELS && text.starts_with('{') {
             let mut channels = Vec::new();
             for (name, entry) in members(text)? {
-                let attributes = members(entry)?;
-                let kept = attributes.iter().filter(|(key, _)| key != VALUE);
-                let entry = match numbers.remove(name.as_str()) {
-                    Some(()) => object(kept.map(|(key, text)| (key.as_str(), text))),
-                    None => entry.to_owned(),
+                let kept = members(entry)?.into_iter().filter(|(key, _)| key != VALUE);
+                let entry = match with_rows.remove(name.as_str()) {
+                    true => object(kept),
+                    false => entry.to_owned(),
                 };
                 channels.push((name, entry));
             }
-            let channels = channels.iter().map(|(name, entry)| (name.as_str(), entry));
-            residue.push((CHANNELS, object(channels)));
-        } else if let Some(key) = [CHANNELS, GLOBAL_VERSION].into_iter().find(|it| *it == key) {
+            residue.push((key, object(channels)));
+        } else if key == CHANNELS || key == GLOBAL_VERSION {
             residue.push((key, text.to_owned()));
         }
     }
@@ -123,7 +119,7 @@ pub(super) fn their_shape(shape: &str, layout: &Layout, versions: &str) -> Resul
         ("schema", SHAPE_SCHEMA),
         ("channel_values", &object(residue)),
         ("channel_versions", versions),
-        ("blob_channels", &format!("[{names}]")),
+        ("blob_channels", &names),
     ]))
 }
 

@@ -7,6 +7,7 @@ use super::envelope;
 use super::numbers::{self, WHOLE_STATE};
 use super::seal::{Keys, Sealer};
 use super::shape::{Extent, Layout};
+use crate::json::to_text;
 use crate::{Checkpoint, Error, Json, Result, Storage};
 
 /// In front of a shape whose extras are in an envelope. It is not JSON, so a release that knows
@@ -16,7 +17,7 @@ pub(super) const ENVELOPED: &str = ",";
 /// The shape of a checkpoint whose whole state is one value.
 pub(super) const NO_SHAPE: &str = "null";
 
-/// The columns, as stored.
+/// The columns of a row of `neograph_checkpoints`, as stored.
 #[derive(Default)]
 pub(crate) struct Head {
     /// The fields that have a column of their own. Its JSON fields and its phase are unset.
@@ -60,11 +61,10 @@ impl Head {
     /// What a resume goes by, and the stored digests of the values in the order of their names.
     fn fields(&self, values: &[Digest]) -> Fields {
         let (mut fields, routing) = (Fields::default(), &self.routing);
-        let nodes = serde_json::to_vec(&(&routing.next_nodes, &routing.barrier_state));
         fields
             .text(&routing.parent_id)
             .text(&routing.current_node)
-            .text(nodes.expect("strings always serialize"))
+            .text(to_text(&(&routing.next_nodes, &routing.barrier_state)))
             .text(&self.phase)
             .number(routing.step)
             .number(routing.timestamp)
@@ -140,13 +140,10 @@ impl Head {
 
     /// The least that can be asked of a row without a digest.
     fn check_json(&self) -> Result<()> {
-        let shape = self.shape.as_deref();
+        let shape = (self.shape.as_deref()).map(|shape| shape.trim_start_matches(ENVELOPED));
         let texts = [
             ("metadata", Some(self.metadata.as_str())),
-            (
-                "shape",
-                shape.map(|shape| shape.trim_start_matches(ENVELOPED)),
-            ),
+            ("shape", shape),
             ("channel_versions", self.versions.as_deref()),
             ("checkpoint_shape", self.their_shape.as_deref()),
         ];

@@ -110,11 +110,8 @@ impl Plan {
 
     /// The `channel_versions` column: the number of each value's row.
     pub(crate) fn version_map(&self, draft: &Draft) -> String {
-        let numbers = self
-            .values
-            .iter()
-            .map(|(value, _)| value.number.to_string());
-        envelope::object(draft.extents.iter().map(|it| &*it.channel).zip(numbers))
+        let values = draft.extents.iter().zip(&self.values);
+        envelope::object(values.map(|(it, (value, _))| (&it.channel, value.number.to_string())))
     }
 
     /// Whether it shares a row with its baseline, or has a patch on one.
@@ -122,6 +119,8 @@ impl Plan {
         (self.values.iter()).any(|(_, row)| row.as_ref().is_none_or(|row| row.base.is_some()))
     }
 
+    /// Plans one value. It shares its baseline's row if it is unchanged. Otherwise it is a patch on
+    /// that row if a patch is worth having and the chain has room for it, and else it is whole.
     fn add(
         &mut self,
         draft: &Draft,
@@ -169,6 +168,7 @@ impl Plan {
             (old.zip(patch)).and_then(|(old, it)| Link::on(old, it, extent.version, allowance));
         let base = link.as_ref().map(|link| link.base);
 
+        // `packed` is the row's exact copy, unless that is the value's plain text.
         let whole = |number| stored(number, Some(Chain::on(number, text.len())));
         let (value, packed) = match link {
             Some(link) if mirrored => {

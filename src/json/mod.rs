@@ -71,6 +71,11 @@ pub(crate) fn at<'a>(json: &'a str, path: &[&str]) -> Option<&'a str> {
     (path.iter()).try_fold(json, |json, name| Scanner::member(json, name))
 }
 
+/// `value` as JSON. It must be made of strings and numbers, which always serialize.
+pub(crate) fn to_text(value: &(impl Serialize + ?Sized)) -> String {
+    serde_json::to_string(value).expect("strings and numbers always serialize")
+}
+
 /// `null`.
 impl Default for Json {
     fn default() -> Self {

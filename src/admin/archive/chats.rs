@@ -68,14 +68,8 @@ impl ChatCheck {
     pub(crate) fn next_page(&mut self, session: &mut Session) -> Result<Option<Vec<Damage>>> {
         let mut found = Vec::<Damage>::new();
         if !self.latest.is_done() {
-            read_page(
-                session,
-                &mut self.latest,
-                Unreadable::Skip,
-                |thread_id, stored| {
-                    found.extend(refusal(thread_id, &stored));
-                },
-            )?;
+            let look = |thread_id: &str, stored: Stored| found.extend(refusal(thread_id, &stored));
+            read_page(session, &mut self.latest, Unreadable::Skip, look)?;
         } else if let Some((folder, scan)) = self.archive.as_mut().filter(|it| !it.1.is_done()) {
             read_page(session, scan, Unreadable::Skip, |thread_id, stored| {
                 let is_named = self.lacking.contains(thread_id)
@@ -99,11 +93,8 @@ impl ChatCheck {
 
 fn damage(thread_id: &str, stored: &Stored, problem: impl Into<String>) -> Damage {
     let id = stored.checkpoint_id();
-    Damage::new(
-        thread_id,
-        id,
-        &in_checkpoint(Error::corrupt(problem), thread_id, id),
-    )
+    let error = in_checkpoint(Error::corrupt(problem), thread_id, id);
+    Damage::new(thread_id, id, &error)
 }
 
 /// Why the engine will not go on from a thread's latest checkpoint, or replay a pending write.
