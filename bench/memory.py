@@ -72,15 +72,17 @@ def put(store: Any, user: int) -> None:
     store.put(("new", f"u{user}"), f"k{next(_new_keys)}", VALUE)
 
 
-# The name, the call and the number of threads.
-CASES: list[tuple[str, Case, int]] = [
-    ("`get`", get, 1),
-    (f"`search`, {ITEMS} items", search, 1),
-    (f"`search` with a filter, 1 of {ITEMS}", search_with_filter, 1),
-    (f"`list_namespaces`, {USERS}", list_namespaces, 1),
-    ("A lone `put`", put, 1),
-    (f"`put` from {THREADS} threads", put, THREADS),
-]
+CASES: dict[str, Case] = {
+    "`get`": get,
+    f"`search`, {ITEMS} items": search,
+    f"`search` with a filter, 1 of {ITEMS}": search_with_filter,
+    f"`list_namespaces`, {USERS}": list_namespaces,
+    "`put`": put,
+}
+# By the number of threads that are started. On the main thread our store hands each call to a
+# thread of its own, so that Ctrl-C can interrupt the wait.
+CALLERS = {0: "main thread", 1: "another thread", THREADS: f"{THREADS} threads"}
+ROWS = [*itertools.product(CASES, (0, 1)), ("`put`", THREADS)]
 
 
 @contextmanager
@@ -111,18 +113,19 @@ def cost(case: Case, store: Any, users: int, threads: int, seconds: float) -> fl
             calls += 1
         return calls
 
-    seeds = [random.getrandbits(32) for _ in range(threads)]
-    with ThreadPoolExecutor(threads) as pool:
+    seeds = [random.getrandbits(32) for _ in range(threads or 1)]
+    with ThreadPoolExecutor(len(seeds)) as pool:
         start = time.perf_counter()
-        calls = work(seeds[0]) if threads == 1 else sum(pool.map(work, seeds))
+        calls = sum(pool.map(work, seeds)) if threads else work(seeds[0])
         return (time.perf_counter() - start) / calls * 1e6
 
 
 def report(stores: dict[str, Any], users: int, rounds: int, seconds: float) -> None:
     print(f"\n### Among {users * ITEMS:,} items\n")
-    print("| Microseconds a call | Ours | LangGraph | Its best setting | Ratio |")
-    print("|---|--:|--:|---|--:|")
-    for title, case, threads in CASES:
+    print("| Microseconds a call | From | Ours | LangGraph | Its best setting | Ratio |")
+    print("|---|---|--:|--:|---|--:|")
+    for title, threads in ROWS:
+        case = CASES[title]
         costs: dict[str, list[float]] = {name: [] for name in stores}
         # The first round only warms the connections.
         for _, name in itertools.product(range(1 + rounds), stores):
@@ -131,7 +134,8 @@ def report(stores: dict[str, Any], users: int, rounds: int, seconds: float) -> N
         ours = medians.pop("ours")
         theirs, best = min((it, name) for name, it in medians.items())
         print(
-            f"| {title} | {ours:,.0f} | {theirs:,.0f} | {best} | {theirs / ours:.1f} |",
+            f"| {title} | {CALLERS[threads]} | {ours:,.0f} | {theirs:,.0f} "
+            f"| {best} | {theirs / ours:.1f} |",
             flush=True,
         )
 
@@ -141,7 +145,7 @@ def main() -> None:
     parser.add_argument("--quick", action="store_true", help="only check that it runs")
     quick = parser.parse_args().quick
     sizes = [1000, 2000] if quick else [10_000, 1_000_000]
-    rounds, seconds = (1, 0.05) if quick else (5, 0.25)
+    rounds, seconds = (1, 0.05) if quick else (5, 0.15)
     server = os.environ["NEOGRAPH_TEST_POSTGRES_URL"]
     with ExitStack() as stack:
         ours, theirs = (stack.enter_context(new_database(server)) for _ in range(2))

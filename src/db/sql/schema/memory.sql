@@ -138,20 +138,26 @@ BEGIN
             GROUP BY m.thread_id ORDER BY m.thread_id COLLATE "C"
         );
     END IF;
-    -- One probe of the index for each namespace, however many items it has. The seed is the first
-    -- namespace without its last character, which sorts just before it.
+    -- One probe of the index for each namespace, however many items it has. The walk starts from
+    -- the first namespace without its last character, which sorts just before it, and ends at the
+    -- first row from `beyond` on. As a bound on the index, `beyond` would be compared with every
+    -- entry of each page that a probe lands on.
     RETURN ARRAY(
-        WITH RECURSIVE found (namespace, is_seed) AS (
-            SELECT left(first_namespace, -1) COLLATE "C", true
+        WITH RECURSIVE walk (namespace) AS (
+            SELECT left(first_namespace, -1) COLLATE "C"
             UNION ALL
-            SELECT following.namespace, false FROM found, LATERAL (
-                SELECT m.thread_id COLLATE "C" AS namespace FROM neograph_pg_memory AS m
-                WHERE m.thread_id COLLATE "C" > found.namespace AND m.thread_id COLLATE "C" < beyond
-                    AND (m.expires_ms IS NULL OR m.expires_ms > moment)
-                ORDER BY m.thread_id COLLATE "C" LIMIT 1
-            ) AS following
+            SELECT (
+                SELECT m.thread_id COLLATE "C" FROM neograph_pg_memory AS m
+                WHERE m.thread_id COLLATE "C" > walk.namespace AND (
+                    m.expires_ms IS NULL OR m.expires_ms > moment
+                    OR m.thread_id COLLATE "C" >= beyond
+                )
+                ORDER BY 1 LIMIT 1
+            )
+            FROM walk WHERE walk.namespace < beyond
         )
-        SELECT found.namespace FROM found WHERE NOT found.is_seed
+        SELECT walk.namespace FROM walk
+        WHERE walk.namespace >= first_namespace AND walk.namespace < beyond
     );
 END
 $$;
