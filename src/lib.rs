@@ -35,7 +35,9 @@ mod error;
 mod fork;
 mod format;
 mod hooks;
+mod jobs;
 mod json;
+mod labels;
 mod libcrypto;
 mod lineage;
 mod memory;
@@ -48,14 +50,15 @@ mod types;
 
 pub use admin::{
     Arrival, Converted, Damage, DeleteOptions, Diff, Difference, ExpireOptions, ExportOptions,
-    Exported, Fate, HistoryEntry, HistoryQuery, Imported, KeyUse, PruneOptions, Reason, Removed,
-    Status, SweepOptions, Swept, ThreadQuery, Verified, VerifyOptions,
+    Exported, Fate, HistoryEntry, HistoryQuery, Imported, KeyUse, Order, PruneOptions, Reason,
+    Removed, Status, SweepOptions, Swept, ThreadQuery, Verified, VerifyOptions,
 };
 pub use budget::{BudgetChange, Decision, Journal};
 pub use claim::{Claim, ClaimOptions};
 pub use connect::{ServerInfo, probe, probe_with_env};
 pub use db::checkpoints::Checkpoints;
 pub use db::memory::{Item, PutOptions};
+pub use db::labels::MAX_LABEL_BYTES;
 pub use db::migrate::{distribution_sql, migration_sql};
 pub use db::scripts::FORMAT_VERSION;
 pub use db::summary::{RunState, ThreadInfo};
@@ -63,6 +66,7 @@ pub use error::{Error, ErrorKind, Result};
 pub use format::Key;
 pub use format::limits::{MAX_CALL_BYTES, MAX_KEY_BYTES, MAX_VALUE_BYTES};
 pub use hooks::{CallReport, Login, Observer, PasswordSource};
+pub use jobs::{Job, JobInfo, JobQuery, JobState, Progress, SubmitOptions};
 pub use json::Json;
 pub use json::scan::MAX_DEPTH;
 pub use memory::{ItemQuery, Memory};

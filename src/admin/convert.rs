@@ -9,8 +9,9 @@ use super::scan::{Page, Part, Records, Scan, Threads};
 use super::sweep::ValueSweep;
 use crate::db::batch::{self, Change};
 use crate::db::checkpoints::in_checkpoint;
+use crate::db::labels::{self, SetLabels};
 use crate::db::save::Save;
-use crate::db::{Scope, Session, Shared, Transaction, budgets, locks, pending};
+use crate::db::{Scope, Session, Shared, Transaction, budgets, jobs, locks, pending};
 use crate::format::numbers::COMPACT_MARK;
 use crate::format::pending::WriteRow;
 use crate::format::seal::{self, Keys};
@@ -229,8 +230,8 @@ impl Converter {
         Ok(done)
     }
 
-    /// Pending writes differ only in whether they are encrypted, and with which key. A budget's
-    /// effects are never encrypted, so under a key they lose the model's replies.
+    /// Pending writes, jobs and labels differ only in whether they are encrypted, and with which
+    /// key. A budget's effects are never encrypted, so under a key they lose the model's replies.
     fn rewrite_others(
         &self,
         session: &mut Session,
@@ -238,8 +239,26 @@ impl Converter {
         done: &mut PageReport,
     ) -> Result<()> {
         let key = session.shared.key_for(self.storage).cloned();
+        let key_id = key.as_ref().map(|it| it.raw_id());
+        let is_due = |content: &Vec<u8>| seal::key_of(content) != key_id;
+        for mut job in records.jobs {
+            if job.content.as_ref().is_some_and(is_due) {
+                let json = job.open(&self.keys);
+                let sealed = json.and_then(|it| job.seal(&it.unwrap_or_default(), key.as_ref()));
+                if done.keep(&job.thread_id, "", sealed)?.is_some() {
+                    jobs::write(session, &job)?;
+                }
+            }
+        }
+        if let Some(row) = records.labels.filter(|it| is_due(&it.content)) {
+            let json = row.open(&self.keys);
+            let new = json.and_then(|it| SetLabels::new(&row.thread_id, &it, key.as_ref(), ""));
+            if let Some(new) = done.keep(&row.thread_id, "", new)? {
+                labels::restore(session, &new, row.saved_us)?;
+            }
+        }
         for pending::StoredWrite { row, seq, .. } in records.writes {
-            if row.sealed.as_deref().and_then(seal::key_of) == key.as_ref().map(|it| it.raw_id()) {
+            if row.sealed.as_deref().and_then(seal::key_of) == key_id {
                 continue;
             }
             let (thread_id, parent_id) = (row.thread_id.clone(), row.parent_id.clone());

@@ -7,12 +7,12 @@ use crate::Error;
 /// The server found a page or a compressed value damaged on disk.
 pub(super) const DATA_CORRUPTED: &str = "XX001";
 
-/// A checkpoint, or a pending write after it, that is not as it should be.
+/// A checkpoint, a pending write after it, or another record that is not as it should be.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
 pub struct Damage {
     /// Its thread.
     pub thread_id: String,
-    /// Its id.
+    /// Its id, or nothing for a record that belongs to no checkpoint.
     pub checkpoint_id: String,
     /// What is wrong, and where.
     pub problem: String,

@@ -216,6 +216,7 @@ impl Rule {
         match &family[0] {
             root if !self.is_idle(root) => Some(Reason::FamilyActive),
             root if root.claimed => Some(Reason::Claimed),
+            root if root.has_job => Some(Reason::Job),
             root if !self.include_interrupted && root.interrupted => Some(Reason::Waiting),
             root if !self.include_interrupted && lineage::is_program(&root.thread_id) => {
                 Some(Reason::Program)

@@ -29,6 +29,6 @@ pub use history::{HistoryEntry, HistoryQuery};
 pub use prune::PruneOptions;
 pub use removal::{Fate, Reason, Removed};
 pub use status::{KeyUse, Status};
-pub use threads::ThreadQuery;
+pub use threads::{Order, ThreadQuery};
 pub use transfer::{Arrival, ExportOptions, Exported, Imported};
 pub use verify::{Verified, VerifyOptions};

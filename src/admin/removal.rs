@@ -42,6 +42,8 @@ pub enum Reason {
     Program,
     /// A store holds a claim on its family.
     Claimed,
+    /// Its family has a job that has not ended.
+    Job,
     /// A paused run needs some older checkpoints in order to resume.
     NeededToResume,
 }

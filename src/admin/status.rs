@@ -44,6 +44,12 @@ pub struct Status {
     pub values: u64,
     /// Pending writes.
     pub pending_writes: u64,
+    /// Jobs that are queued or running.
+    pub open_jobs: u64,
+    /// How long ago the oldest of those was submitted, in milliseconds.
+    pub oldest_job_ms: Option<i64>,
+    /// Jobs that are set aside.
+    pub set_aside_jobs: u64,
     /// The checkpoints' table on disk, with its indexes.
     pub checkpoint_bytes: u64,
     /// The values' table on disk, with its indexes.
@@ -59,7 +65,7 @@ pub struct Status {
 pub struct KeyUse {
     /// As [`Key::id`](crate::Key::id) gives it.
     pub id: String,
-    /// The checkpoints, values and pending writes that it encrypts.
+    /// The rows that it encrypts, of every kind.
     pub rows: u64,
 }
 
@@ -105,6 +111,9 @@ fn status(session: &mut Session) -> Result<Status> {
         })),
         values: count(row, "value_rows"),
         pending_writes: count(row, "pending_writes"),
+        open_jobs: count(row, "open_jobs"),
+        oldest_job_ms: row.get("oldest_ms"),
+        set_aside_jobs: count(row, "set_aside"),
         checkpoint_bytes: size(0),
         value_bytes: size(1),
         pending_write_bytes: size(2),

@@ -51,10 +51,9 @@ pub struct Verified {
 }
 
 impl Store {
-    /// Checks that every checkpoint and pending write would load, that each paused run has the
-    /// checkpoints that it needs in order to resume, and that the engine would go on with each
-    /// chat. After each batch, `report` is told how many checkpoints were checked, and what is
-    /// wrong.
+    /// Checks that every record would load, that each paused run has the checkpoints that it needs
+    /// in order to resume, and that the engine would go on with each chat. After each batch,
+    /// `report` is told how many checkpoints were checked, and what is wrong.
     pub fn verify(&self, report: impl FnMut(u64, Vec<Damage>) + Send + 'static) -> Call<Verified> {
         self.verify_threads(VerifyOptions::default(), report)
     }
@@ -156,6 +155,12 @@ impl<'a> Findings<'a> {
         while let Some(id) = checkpoints.next_id().map(str::to_owned) {
             self.checked += 1;
             self.note(thread_id, &id, checkpoints.check_next().unwrap_or(Ok(())))?;
+        }
+        for job in records.jobs {
+            self.note(thread_id, "", job.open(&self.keys).map(drop))?;
+        }
+        if let Some(labels) = records.labels {
+            self.note(thread_id, "", labels.open(&self.keys).map(drop))?;
         }
         records.writes.into_iter().try_for_each(|stored| {
             let parent_id = stored.row.parent_id.clone();

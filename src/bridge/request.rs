@@ -124,7 +124,7 @@ impl Handle {
         let make = |store: &Store| {
             let it: ClaimArguments = parse(arguments)?;
             let (ttl, wait) = (it.ttl, it.wait);
-            Ok(store.claim_if(&it.thread_id, it.at, ClaimOptions { ttl, wait }))
+            Ok(store.claim_if(&it.thread_id, it.at, None, ClaimOptions { ttl, wait }))
         };
         // Weak, so that destroying the store still ends a claim's wait.
         let store = self.store().map(Arc::downgrade).unwrap_or_default();

@@ -6,6 +6,7 @@ use std::sync::{Arc, Weak};
 use std::thread::JoinHandle;
 use std::time::{Duration, Instant};
 
+use super::backlog::Backlog;
 use crate::db::Session;
 use crate::db::claims::{self, Lease};
 use crate::fork::PerProcess;
@@ -21,6 +22,7 @@ const GRACE: Duration = Duration::from_secs(1);
 
 pub(crate) struct Keeper {
     pub(super) pool: Arc<Pool>,
+    pub(super) backlog: PerProcess<Backlog>,
     local: PerProcess<Local>,
 }
 
@@ -57,6 +59,7 @@ impl Keeper {
     pub(crate) fn new(pool: &Arc<Pool>) -> Arc<Self> {
         Arc::new(Self {
             pool: Arc::clone(pool),
+            backlog: PerProcess::default(),
             local: PerProcess::default(),
         })
     }
@@ -131,7 +134,7 @@ impl Keeper {
         }
     }
 
-    /// Releases every claim. Writes go on carrying them, so a late one is still fenced.
+    /// Releases every claim, and gives their jobs back. Writes go on carrying them, so a late one is still fenced.
     pub(crate) fn close(self: &Arc<Self>) {
         let mut state = self.local.state.lock();
         state.closed = true;

@@ -35,7 +35,8 @@ pub(crate) trait SideWrite: Send {
     /// The size of its JSON.
     fn bytes(&self) -> usize;
 
-    /// Whether another store's claim on the thread's family forbids it.
+    /// Whether a store that has lost its claim on the thread's family is refused. Another store's
+    /// claim never forbids a side write.
     fn is_fenced(&self) -> bool {
         false
     }
@@ -153,7 +154,7 @@ impl Write {
     fn call<'a>(&'a self, common: &'a Common, nth: i32) -> Arguments<'a> {
         let is_fenced = match &self.change {
             Change::Save(save) => !save.keeps_place,
-            Change::Side(side) => side.is_fenced(),
+            Change::Side(side) => side.is_fenced() && self.claim.is_some(),
             _ => true,
         };
         let (mut call, turn) = (Arguments::of(self.change.function()), common.turn.as_ref());

@@ -226,6 +226,22 @@ pub(crate) fn one(session: &mut Session, call: &Arguments) -> Result<postgres::R
     Select::of(call).send(session)
 }
 
+/// Makes any number of calls of one function in one statement, and returns what each gave.
+pub(super) fn each(session: &mut Session, calls: &[Arguments]) -> Result<Vec<bool>> {
+    match calls {
+        [] => Ok(Vec::new()),
+        [call] => Ok(vec![one(session, call)?.get(0)]),
+        _ => {
+            let mut select = Select {
+                sql: "SELECT NULL".to_owned(),
+                parameters: Vec::new(),
+            };
+            select.add_each(calls);
+            Ok(select.send(session)?.get(1))
+        }
+    }
+}
+
 /// Makes the call `first` and then `calls`, which are grouped by function, in one statement.
 /// Returns the text that each of `calls` gave.
 pub(super) fn many(

@@ -5,9 +5,38 @@ use std::time::Duration;
 
 use super::calls::{self, Arguments};
 use super::unanswered::Families;
-use super::{Session, params};
+use super::{Session, notices, params, tables};
 use crate::format::numbers::random;
 use crate::{Error, ErrorKind, Result};
+
+/// What becomes of a claim's job, if it has one, when the claim is released.
+#[derive(Clone, Copy)]
+pub(crate) enum Ending {
+    Done,
+    /// It is due again after this long.
+    Retry(Duration),
+    /// Likewise, and since no caller saw it, the attempt does not count.
+    Unseen(Duration),
+    /// It was recorded along with the claim, which no caller saw. So it is deleted.
+    Withdrawn,
+    /// It does not load, so it is set aside.
+    Damaged,
+}
+
+impl Ending {
+    /// Also the ending of a claim that has no job, since a job may be waiting for that claim.
+    pub(crate) const AT_ONCE: Self = Self::Retry(Duration::ZERO);
+
+    fn parts(self) -> (&'static str, Duration) {
+        match self {
+            Self::Done => ("done", Duration::ZERO),
+            Self::Retry(delay) => ("retry", delay),
+            Self::Unseen(delay) => ("unseen", delay),
+            Self::Withdrawn => ("withdrawn", Duration::ZERO),
+            Self::Damaged => ("damaged", Duration::ZERO),
+        }
+    }
+}
 
 /// One try at a claim, and the claim if it won.
 #[derive(Clone)]
@@ -15,6 +44,7 @@ pub(crate) struct Lease {
     pub(crate) root: String,
     pub(crate) holder: i64,
     pub(crate) ttl: Duration,
+    ending: Ending,
 }
 
 impl Lease {
@@ -23,10 +53,19 @@ impl Lease {
             root: root.to_owned(),
             holder: random().cast_signed(),
             ttl,
+            ending: Ending::AT_ONCE,
         }
     }
 
-    fn ttl_millis(&self) -> i64 {
+    /// The same lease, to be released with another ending.
+    pub(crate) fn ending(&self, ending: Ending) -> Self {
+        Self {
+            ending,
+            ..self.clone()
+        }
+    }
+
+    pub(super) fn ttl_millis(&self) -> i64 {
         self.ttl.as_millis() as i64
     }
 }
@@ -121,9 +160,22 @@ fn extend(session: &mut Session, rows: &str, leases: &[Lease]) -> Result<usize> 
     Ok(session.query(&sql, &params![roots, ttls])?.len())
 }
 
+/// Ends claims in one commit, and deals with each one's job as its lease says.
 pub(crate) fn release(session: &mut Session, leases: &[Lease]) -> Result<()> {
-    let pairs = leases.iter().map(|lease| (&lease.root, lease.holder));
-    let (roots, holders): (Vec<_>, Vec<_>) = pairs.unzip();
-    let sql = "DELETE FROM neograph_pg_claims WHERE thread_id = ANY ($1) AND holder = ANY ($2)";
-    session.query(sql, &params![roots, holders]).map(drop)
+    let mut leases = Vec::from_iter(leases);
+    // The order in which every writer locks roots.
+    leases.sort_by_key(|lease| &lease.root);
+    let calls = Vec::from_iter(leases.into_iter().map(|lease| {
+        let (ending, delay) = lease.ending.parts();
+        let mut call = Arguments::of("neograph_pg_release_v3");
+        call.with("thread", &lease.root)
+            .with("claim", lease.holder)
+            .with("ending", ending)
+            .with("delay_us", tables::bigint(delay.as_micros()));
+        call
+    }));
+    if calls::each(session, &calls)?.contains(&true) {
+        notices::send(session);
+    }
+    Ok(())
 }

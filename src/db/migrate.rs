@@ -123,7 +123,7 @@ pub(crate) fn recreate(session: &mut Session) -> Result<()> {
     // In the order in which a save takes them.
     let [checkpoints, blobs, writes] = TABLES;
     let empty = format!(
-        "TRUNCATE {blobs}, {checkpoints}, {writes};
+        "TRUNCATE {blobs}, {checkpoints}, {writes}, neograph_pg_jobs, neograph_pg_labels;
         DELETE FROM neograph_pg_claims; DELETE FROM neograph_checkpoint_managed_budget_effects;"
     );
     run_ddl(session, &empty)

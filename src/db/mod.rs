@@ -3,6 +3,7 @@
 //! - Changes: [`batch`] sends [`save`]s, [`pending`] writes and [`family`] deletes as function
 //!   `calls`, and any other change is a [`Transaction`]. Both take [`locks`], answer to [`claims`]
 //!   and record [`receipts`]. `steps` spares the engine a commit in each step.
+//! - [`jobs`] and [`labels`] have tables of their own, and [`notices`] tell workers of a job.
 //! - Loads: [`load`] gives [`checkpoints`], made of a `head_row` each and their `values`.
 //! - For upkeep: which [`threads`] there are, each one's [`summary`], [`history`], [`records`] and
 //!   [`budgets`]; the statements of [`retention`] and [`rebase`]; and the `soundness` of values.
@@ -19,11 +20,14 @@ pub(crate) mod family;
 mod head_row;
 pub(crate) mod history;
 pub(crate) mod indexes;
+pub(crate) mod jobs;
+pub(crate) mod labels;
 pub(crate) mod load;
 pub(crate) mod locks;
 pub(crate) mod memory;
 pub(crate) mod memory_upkeep;
 pub(crate) mod migrate;
+pub(crate) mod notices;
 mod params;
 pub(crate) mod pending;
 pub(crate) mod rebase;

@@ -15,10 +15,11 @@ pub(crate) use params;
 
 /// The SQL type that a value is sent as.
 pub(crate) fn sql_type<T: ToSql>(_: &T) -> Type {
-    static TYPES: [Type; 8] = [
+    static TYPES: [Type; 9] = [
         Type::TEXT,
         Type::INT8,
         Type::INT4,
+        Type::BOOL,
         Type::BYTEA,
         Type::TEXT_ARRAY,
         Type::INT8_ARRAY,

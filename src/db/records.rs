@@ -1,4 +1,5 @@
-//! A thread's records by their keys: its checkpoints, its pending writes and its budget's effects.
+//! A thread's records by their keys: its checkpoints, its pending writes, its budget's effects,
+//! its jobs and its labels.
 
 use super::tables::{self, count};
 use super::{Session, params};
@@ -7,10 +8,8 @@ use crate::Result;
 /// The kinds of record, as `record_keys.sql` numbers them.
 const WRITE: i32 = 2;
 const EFFECT: i32 = 3;
-
-/// Stands in for the table of effects where only NeoGraph 0.12 or earlier has been.
-const NO_EFFECTS: &str = "(SELECT '' AS thread_id, '' AS bank_generation, '' AS effect_id,
-    'null'::jsonb AS effect_json WHERE false)";
+const JOB: i32 = 4;
+const LABELS: i32 = 5;
 
 /// Names one record, and says where it stands in the order of its thread's.
 #[derive(Clone)]
@@ -21,7 +20,7 @@ pub(crate) struct RecordKey {
     order: [i64; 2],
     /// A pending write's task, or an effect's id.
     name: String,
-    /// The checkpoint that it is or follows, or an effect's generation.
+    /// The checkpoint that it is or follows, an effect's generation, or a job's id.
     pub(crate) id: String,
     /// About the size of its row, without a checkpoint's values.
     pub(crate) bytes: usize,
@@ -34,6 +33,10 @@ impl RecordKey {
         self.kind < WRITE
     }
 
+    pub(crate) fn is_labels(&self) -> bool {
+        self.kind == LABELS
+    }
+
     /// A pending write's parent, task and `seq`.
     pub(super) fn of_write(&self) -> Option<(&str, &str, i64)> {
         (self.kind == WRITE).then_some((&self.id, &self.name, self.order[0]))
@@ -42,6 +45,11 @@ impl RecordKey {
     /// An effect's generation and id.
     pub(super) fn of_effect(&self) -> Option<(&str, &str)> {
         (self.kind == EFFECT).then_some((&self.id, &self.name))
+    }
+
+    /// A job's id.
+    pub(super) fn of_job(&self) -> Option<[&str; 1]> {
+        (self.kind == JOB).then_some([&self.id])
     }
 }
 
@@ -60,16 +68,11 @@ pub(crate) fn keys(
     after: Option<&RecordKey>,
     most: usize,
 ) -> Result<Vec<Vec<RecordKey>>> {
-    let effects = match have_budget_tables(session)? {
-        true => "neograph_checkpoint_managed_budget_effects",
-        false => NO_EFFECTS,
-    };
-    let sql = include_str!("sql/record_keys.sql").replace("{effects}", effects);
     let (most, kind) = (tables::bigint(most), after.map_or(-1, |key| key.kind));
     let [major, minor] = [0, 1].map(|nth| after.map(|key| key.order[nth]));
     let (name, id) = after.map(|key| (&key.name, &key.id)).unzip();
     let params = params![most, kind, major, minor, name, id];
-    let sql = sql.replace("{condition}", condition);
+    let sql = include_str!("sql/record_keys.sql").replace("{condition}", condition);
     let each = tables::read_each(session, thread_ids, &sql, &params)?;
     let key = |row: &postgres::Row| RecordKey {
         kind: row.get(0),

@@ -28,8 +28,27 @@ static ADDED_COLUMNS: LazyLock<Vec<[&str; 3]>> = LazyLock::new(|| {
     }))
 });
 
-const NO_CLAIMS: &str =
-    "neograph_pg_claims (thread_id, holder, expires_at) AS (SELECT '', 0, now() WHERE false)";
+/// The side tables that reads look at, each with the columns of an empty one to stand in for it.
+const STAND_INS: [(&str, &str); 4] = [
+    (
+        "neograph_pg_claims",
+        "0::bigint AS holder, now() AS expires_at",
+    ),
+    (
+        "neograph_pg_labels",
+        "''::bytea AS content, '{}'::text[] AS tags, 0::bigint AS saved_us",
+    ),
+    (
+        "neograph_pg_jobs",
+        "'' AS job_id, '' AS state, ''::bytea AS content, '' AS at_checkpoint, 0::bigint AS holder,
+        0 AS attempts, '' AS started_from, 0::bigint AS started_us, 0::bigint AS submitted_us,
+        0::bigint AS ended_us",
+    ),
+    (
+        "neograph_checkpoint_managed_budget_effects",
+        "'' AS bank_generation, '' AS effect_id, 'null'::jsonb AS effect_json",
+    ),
+];
 
 /// The functions, tables and triggers that a migration makes. A user can drop any of them, and a
 /// dump of the tables alone leaves out the functions. A trigger is given as `name ON table`.
@@ -169,7 +188,7 @@ impl Schema {
         (ADDED_COLUMNS.iter()).filter(|[table, name, _]| !self.has(table, name))
     }
 
-    /// `sql`, made to see NULL in the columns that are missing, and no claims if their table is.
+    /// `sql`, made to see NULL in the columns that are missing, and no rows in missing tables.
     pub(crate) fn pad(&self, sql: &str) -> String {
         let views = TABLES.map(|table| {
             let missing = self.missing_columns().filter(|[of, ..]| *of == table);
@@ -177,11 +196,11 @@ impl Schema {
             let nulls = String::from_iter(nulls);
             format!("{table} AS NOT MATERIALIZED (SELECT *{nulls} FROM {table})")
         });
-        let views = views.join(", ");
-        let views = match self.has("neograph_pg_claims", "thread_id") {
-            true => views,
-            false => format!("{views}, {NO_CLAIMS}"),
-        };
+        let missing = (STAND_INS.iter()).filter(|(table, _)| !self.has(table, "thread_id"));
+        let stand_ins = missing.map(|(table, columns)| {
+            format!("{table} AS (SELECT '' AS thread_id, {columns} WHERE false)")
+        });
+        let views = Vec::from_iter(views.into_iter().chain(stand_ins)).join(", ");
         format!("WITH {views} SELECT * FROM ({sql}) AS padded")
     }
 

@@ -18,7 +18,7 @@ pub(crate) struct Shared {
     pub(super) durability: Durability,
     pub(crate) keys: Keys,
     /// The ids of those keys, as the server is told them.
-    pub(super) key_ids: String,
+    pub(crate) key_ids: String,
     pub(crate) baselines: PerProcess<Baselines>,
     pub(crate) steps: PerProcess<Steps>,
     /// For each family that this store has claimed, by its root, the number that it holds it under.

@@ -33,6 +33,7 @@ const VALUE_SIZE: &str = "pg_column_size(b.blob_data)::bigint
 
 /// The tables beside the three that hold checkpoints, which the store's role must be able to use.
 pub(super) const SIDE_TABLES: &str = "neograph_pg_receipts, neograph_pg_claims, \
+    neograph_pg_jobs, neograph_pg_labels, \
     neograph_checkpoint_managed_budget_obligations, neograph_checkpoint_managed_budget_heads, \
     neograph_checkpoint_managed_budget_effects, neograph_pg_memory";
 
@@ -43,6 +44,19 @@ pub(super) const THREAD_TABLES: &str =
 /// The first key of a lock that every write shares. A user's statement that edits many threads
 /// takes it in place of theirs; see `rebase.sql`.
 const ALL_THREADS: &str = "1852272745";
+
+/// A function's plans are made once for a connection, perhaps while the tables are empty. These
+/// settings rule out the plans that only suit small tables.
+const BY_INDEX: &str = "SET plan_cache_mode = force_generic_plan SET enable_seqscan = off
+SET enable_bitmapscan = off SET enable_sort = off SET jit = off";
+
+/// The jobs `j` of the family of `thread` that have not ended, and the clause that picks the first.
+const OPEN_JOBS: &str = "neograph_pg_jobs AS j WHERE j.thread_id = thread AND j.ended_us IS NULL";
+const FIRST_JOB: &str = "ORDER BY j.ended_us, j.submitted_us LIMIT 1";
+
+/// The mark and the key's id with which sealed labels start, or a zero byte for plain ones.
+const LABELS_KEY: &str =
+    r"CASE get_byte(content, 0) WHEN 2 THEN substr(content, 1, 5) ELSE decode('00', 'hex') END";
 
 /// What a lone save and a batch of them have in common. In a batch each argument is an array, and
 /// `{i}` picks a save's element.
@@ -89,6 +103,11 @@ const SAVE_PIECES: &[(&str, &str)] = &[
 /// A piece may use those after it.
 const PIECES: &[(&str, &str)] = &[
     ("{all_threads}", ALL_THREADS),
+    ("{activity}", include_str!("sql/activity.sql")),
+    ("{labels_key}", LABELS_KEY),
+    ("{by_index}", BY_INDEX),
+    ("{open_jobs}", OPEN_JOBS),
+    ("{first_job}", FIRST_JOB),
     ("{thread_tables}", THREAD_TABLES),
     ("{subgraphs}", include_str!("sql/subgraphs.sql")),
     ("{ancestors}", lineage::ANCESTORS),

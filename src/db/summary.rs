@@ -4,7 +4,7 @@ use serde::{Deserialize, Serialize};
 
 use super::tables::{self, count};
 use super::{Session, params};
-use crate::Result;
+use crate::{Json, Result};
 
 /// How far a thread's run has got.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -55,12 +55,23 @@ pub struct ThreadInfo {
     pub interrupted: bool,
     /// Whether a store holds a claim on it.
     pub claimed: bool,
+    /// Whether it has a job that has not ended.
+    pub has_job: bool,
     /// How far its run has got.
     pub state: RunState,
     /// The node before, in or after which it waits.
     pub waiting_at: Option<String>,
     /// In a list of families, how many threads of subgraphs it has.
     pub subgraphs: u64,
+    /// From `threads` and `thread`, a root's labels. It is `null` if they are encrypted and the
+    /// store has no keys.
+    pub labels: Json,
+}
+
+/// Each thread's `last_activity`, for much less than its whole summary costs.
+pub(crate) fn activity(session: &mut Session, ids: &[String]) -> Result<Vec<i64>> {
+    let each = tables::read_each(session, ids, "{activity}", &[])?;
+    Ok(each.iter().map(|rows| rows[0].get(0)).collect())
 }
 
 /// One summary for each id, whose count and size take in at most `rows` of each table. A thread
@@ -83,6 +94,7 @@ pub(crate) fn summaries(
             last_activity: row.get("last_activity"),
             interrupted: waiting_at.is_some(),
             claimed: row.get("claimed"),
+            has_job: row.get("has_job"),
             state: match (&waiting_at, row.get("is_last")) {
                 (Some(_), _) => RunState::Waiting,
                 (None, false) => RunState::Unfinished,
@@ -90,6 +102,7 @@ pub(crate) fn summaries(
             },
             waiting_at,
             subgraphs: 0,
+            labels: Json::default(),
         }
     });
     Ok(summaries.collect())

@@ -20,6 +20,12 @@ pub(crate) fn bigint(count: impl TryInto<i64>) -> i64 {
     count.try_into().unwrap_or(i64::MAX)
 }
 
+/// The `LIKE` pattern for names that start with `prefix`. Unlike `starts_with`, it becomes a range
+/// of an index on every release.
+pub(crate) fn pattern(prefix: &str) -> String {
+    (prefix.replace('\\', r"\\").replace('%', r"\%")).replace('_', r"\_") + "%"
+}
+
 /// A count as SQL gave it.
 pub(crate) fn count(row: &Row, column: &str) -> u64 {
     row.get::<_, i64>(column).cast_unsigned()

@@ -15,7 +15,7 @@ const FOR_A_PASS: &str = "SET LOCAL enable_seqscan = on;
 
 /// The tables in which a thread can show, and when a row of each was last active. A thread in its
 /// first step has nothing but its claim.
-const TABLES: [(&str, &str); 4] = [
+const TABLES: [(&str, &str); 6] = [
     ("neograph_checkpoints", "coalesce({saved_at}, timestamp_ms)"),
     (
         "neograph_checkpoint_writes",
@@ -23,6 +23,8 @@ const TABLES: [(&str, &str); 4] = [
     ),
     ("neograph_checkpoint_blobs", "0::bigint"),
     ("neograph_pg_claims", "0::bigint"),
+    ("neograph_pg_jobs", "0::bigint"),
+    ("neograph_pg_labels", "0::bigint"),
 ];
 
 /// The first so many ids that start with a prefix and follow another id.
@@ -35,10 +37,8 @@ pub(crate) struct IdRange<'a> {
 
 impl IdRange<'_> {
     /// Runs `sql`, which takes the prefix as a pattern, the id to follow, and the limit.
-    fn read(self, session: &mut Session, sql: &str) -> Result<Vec<Row>> {
-        // Unlike `starts_with`, LIKE becomes a range of an index on every release.
-        let literal = (self.prefix.replace('\\', r"\\").replace('%', r"\%")).replace('_', r"\_");
-        let (pattern, limit) = (literal + "%", tables::bigint(self.limit));
+    pub(super) fn read(self, session: &mut Session, sql: &str) -> Result<Vec<Row>> {
+        let (pattern, limit) = (tables::pattern(self.prefix), tables::bigint(self.limit));
         tables::read(session, sql, &params![pattern, self.after, limit])
     }
 }
@@ -113,11 +113,13 @@ pub(crate) fn maybe_in_state(
     Ok(rows.iter().map(|row| row.get(0)).collect())
 }
 
-/// Those of the threads that have a checkpoint or a pending write.
+/// Those of the threads that have a checkpoint, a pending write, a job or labels.
 pub(crate) fn present(session: &mut Session, ids: Vec<String>) -> Result<HashSet<String>> {
     let sql = "(SELECT true FROM neograph_checkpoints WHERE thread_id = asked.thread_id LIMIT 1)
         UNION ALL
         (SELECT true FROM neograph_checkpoint_writes WHERE thread_id = asked.thread_id LIMIT 1)
+        UNION ALL (SELECT true FROM neograph_pg_jobs WHERE thread_id = asked.thread_id LIMIT 1)
+        UNION ALL (SELECT true FROM neograph_pg_labels WHERE thread_id = asked.thread_id)
         LIMIT 1";
     let each = tables::read_each(session, &ids, sql, &[])?;
     let found = ids.into_iter().zip(each);

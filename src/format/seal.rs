@@ -117,6 +117,15 @@ impl Keys {
     }
 }
 
+/// What was `opened`, or nothing if it is encrypted and the reader has no keys at all. A listing
+/// goes on without such a part, so that whoever looks after the database needs no key for it.
+pub(crate) fn unless_keyless<T>(keys: &Keys, opened: Result<T>) -> Result<Option<T>> {
+    match opened {
+        Err(error) if error.kind() == ErrorKind::Key && keys.all.is_empty() => Ok(None),
+        opened => opened.map(Some),
+    }
+}
+
 /// One key, for one thread.
 pub(crate) struct Sealer {
     pub(crate) id: KeyId,

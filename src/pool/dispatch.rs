@@ -112,7 +112,7 @@ impl Pool {
     }
 
     /// Unlocks a queue that has changed, and then wakes the threads that have something to do.
-    fn rouse(&self, mut state: MutexGuard<State>, now: Instant) {
+    pub(super) fn rouse(&self, mut state: MutexGuard<State>, now: Instant) {
         let (alarm_moved, has_job) = Self::plan(&mut state, now);
         drop(state);
         if has_job {

@@ -170,6 +170,18 @@ impl Lines {
         }
     }
 
+    /// Puts the resting calls of one `operation` back in line.
+    pub(super) fn end_rests(&mut self, operation: &str, now: Instant) {
+        for mut job in std::mem::take(&mut self.resting) {
+            if job.caller.operation == operation {
+                (job.queued, job.deadline) = (now, now + self.timeout);
+                self.push(job);
+            } else {
+                self.resting.push_back(job);
+            }
+        }
+    }
+
     fn wake(&mut self, now: Instant) {
         while let Some(job) = self.resting.pop_front_if(|job| job.queued <= now) {
             self.push(job);

@@ -14,6 +14,7 @@ mod caller;
 mod dispatch;
 mod job;
 mod lines;
+mod listener;
 mod opening;
 mod pace;
 mod queue;
@@ -29,6 +30,7 @@ use std::time::{Duration, Instant};
 
 pub use call::{Call, Canceller};
 pub(crate) use job::Intent;
+pub(crate) use listener::NEXT_JOB;
 
 use crate::connect::Connector;
 use crate::db::Shared;
@@ -52,8 +54,9 @@ struct Local {
     work: Condvar,
     /// The timer waits here for its alarm.
     timer: Condvar,
-    /// `close` waits here for the last job to end.
+    /// `close` waits here for the last job to end, and the listener before it connects again.
     drained: Condvar,
+    listener: listener::Listener,
     stats: Mutex<Stats>,
     doubts: Mutex<Doubts>,
 }
@@ -86,6 +89,7 @@ impl Local {
             work: Condvar::default(),
             timer: Condvar::default(),
             drained: Condvar::default(),
+            listener: listener::Listener::default(),
             stats: Mutex::default(),
             doubts: Mutex::default(),
         }
@@ -107,6 +111,8 @@ impl Pool {
         drop(state);
         local.work.notify_all();
         local.timer.notify_all();
+        local.drained.notify_all();
+        local.listener.leash.abort(&closed());
         for job in waiting {
             self.answer(&job.caller, Err(closed()));
         }

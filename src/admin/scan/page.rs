@@ -5,6 +5,8 @@
 //! rows are freed when the reader moves on to the next.
 
 use crate::db::budgets::{self, BudgetEffect};
+use crate::db::jobs::{self, JobRow};
+use crate::db::labels::{self, LabelRow};
 use crate::db::pending::{self, StoredWrite};
 use crate::db::records::RecordKey;
 use crate::db::{Session, history, load};
@@ -34,6 +36,8 @@ pub(crate) struct Records {
     pub(crate) checkpoints: Checkpoints,
     pub(crate) writes: Vec<StoredWrite>,
     pub(crate) effects: Vec<BudgetEffect>,
+    pub(crate) jobs: Vec<JobRow>,
+    pub(crate) labels: Option<LabelRow>,
 }
 
 impl Part {
@@ -68,13 +72,24 @@ impl Page {
             last.end_before(&id);
         }
         let keys = Vec::from_iter(parts.iter().map(|part| (&*part.thread_id, &*part.keys)));
-        let writes = pending::fetch(session, &keys, to_rewrite)?;
-        let others = writes.into_iter().zip(budgets::effects(session, &keys)?);
-        let records = (checkpoints.into_iter().zip(others)).map(|(checkpoints, others)| Records {
-            checkpoints,
-            writes: others.0,
-            effects: others.1,
-        });
-        Ok((parts, records.collect()))
+        let mut writes = pending::fetch(session, &keys, to_rewrite)?.into_iter();
+        let mut effects = budgets::effects(session, &keys)?.into_iter();
+        let mut jobs = jobs::fetch(session, &keys)?.into_iter();
+        let labelled = keys
+            .iter()
+            .filter(|it| it.1.iter().any(RecordKey::is_labels));
+        let mut labels = labels::of(session, &Vec::from_iter(labelled.map(|it| it.0)))?;
+        let records = parts
+            .iter()
+            .zip(checkpoints)
+            .map(|(part, checkpoints)| Records {
+                checkpoints,
+                writes: writes.next().unwrap_or_default(),
+                effects: effects.next().unwrap_or_default(),
+                jobs: jobs.next().unwrap_or_default(),
+                labels: labels.remove(&part.thread_id),
+            });
+        let records = records.collect();
+        Ok((parts, records))
     }
 }

@@ -23,7 +23,7 @@ struct ThreadKeys {
 }
 
 /// Goes through each thread's checkpoints, oldest first so that neighbours share their values, and
-/// then through its pending writes and its budget's effects.
+/// then through its other records.
 pub(crate) struct Scan {
     pub(crate) threads: Threads,
     /// Only the checkpoints `c` that meet this count.

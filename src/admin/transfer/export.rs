@@ -47,7 +47,7 @@ impl Exported {
 
 impl Store {
     /// Writes whole families as JSON Lines, decrypted and from one snapshot: their histories,
-    /// pending writes and budgets. It is an error if a thread that is named has no rows.
+    /// pending writes, budgets, jobs and labels. It is an error if a thread that is named has no rows.
     ///
     /// `sink` gets whole lines, on any thread. It may block, which keeps a connection and the
     /// snapshot until the call is cancelled or the store closes; the store's timeout is for each

@@ -227,7 +227,7 @@ impl Family {
             }
         }
         if is_new {
-            restore.set_times(session)?;
+            restore.finish(session)?;
             return Ok(Some((Arrival::Imported, counted)));
         }
         let mut ours = Fingerprint::default();
@@ -260,6 +260,7 @@ impl Fingerprint {
                 self.latest.insert(thread_id.clone(), id.clone());
             }
             Line::PendingWrite(it) => it.saved_at = None,
+            Line::Labels(it) => it.saved_us = 0,
             // Encrypted storage drops the reply, and the budget's head has the totals.
             Line::BudgetEffect(it) => it.effect = Json::default(),
             _ => {}

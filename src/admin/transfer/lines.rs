@@ -11,7 +11,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::ser::{Formatter, Serializer};
 
 use crate::db::budgets::{Budget, BudgetEffect};
-use crate::{Checkpoint, Json, PendingWrite, Phase};
+use crate::{Checkpoint, JobState, Json, PendingWrite, Phase};
 
 pub(super) const FORMAT: &str = "neograph-pg export";
 pub(super) const VERSION: u32 = 1;
@@ -25,6 +25,8 @@ pub(super) enum Line {
     PendingWrite(WriteLine),
     Budget(Budget),
     BudgetEffect(BudgetEffect),
+    Job(JobLine),
+    Labels(LabelsLine),
     FamilyEnd { root: String, records: u64 },
     End { families: u64 },
 }
@@ -84,6 +86,30 @@ struct WriteMembers {
     sends: Json,
 }
 
+/// A job that was running comes as a queued one. Times are Unix microseconds.
+#[derive(Clone, Deserialize, Serialize)]
+#[serde(deny_unknown_fields)]
+pub(super) struct JobLine {
+    pub(super) thread_id: String,
+    pub(super) job_id: String,
+    pub(super) state: JobState,
+    pub(super) job: Option<Json>,
+    pub(super) at: Option<String>,
+    pub(super) attempts: u32,
+    pub(super) submitted_us: i64,
+    pub(super) started_from: Option<String>,
+    pub(super) started_us: Option<i64>,
+    pub(super) ended_us: Option<i64>,
+}
+
+#[derive(Clone, Deserialize, Serialize)]
+#[serde(deny_unknown_fields)]
+pub(super) struct LabelsLine {
+    pub(super) thread_id: String,
+    pub(super) labels: Json,
+    pub(super) saved_us: i64,
+}
+
 impl Line {
     /// The thread that it belongs to, if it is a record.
     pub(super) fn thread_id(&self) -> Option<&str> {
@@ -92,6 +118,8 @@ impl Line {
             Self::PendingWrite(it) => Some(&it.thread_id),
             Self::Budget(it) => Some(&it.thread_id),
             Self::BudgetEffect(it) => Some(&it.thread_id),
+            Self::Job(it) => Some(&it.thread_id),
+            Self::Labels(it) => Some(&it.thread_id),
             Self::Header { .. } | Self::FamilyEnd { .. } | Self::End { .. } => None,
         }
     }

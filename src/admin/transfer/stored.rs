@@ -2,12 +2,12 @@
 
 use std::collections::HashMap;
 
-use super::lines::{CheckpointLine, Line, WriteLine};
-use crate::Result;
+use super::lines::{CheckpointLine, JobLine, LabelsLine, Line, WriteLine};
 use crate::admin::scan::{Scan, Threads};
 use crate::db::{Session, budgets};
+use crate::{JobState, Result};
 
-/// Gives `visit` each thread's checkpoints, pending writes and budget. Call it in a snapshot, or
+/// Gives `visit` each thread's records, and its budget. Call it in a snapshot, or
 /// under the threads' locks. The time that `visit` takes does not count against the server.
 pub(super) fn each_record(
     session: &mut Session,
@@ -35,6 +35,27 @@ pub(super) fn each_record(
                     parent_id: stored.row.parent_id.clone(),
                     write: stored.row.open(&session.shared.keys)?,
                     saved_at: stored.saved_at,
+                }))?;
+            }
+            for job in records.jobs {
+                visit(Line::Job(JobLine {
+                    job: job.open(&session.shared.keys)?,
+                    state: JobState::stored(&job.state)?,
+                    thread_id: job.thread_id,
+                    job_id: job.job_id,
+                    at: job.at,
+                    attempts: job.attempts.cast_unsigned(),
+                    submitted_us: job.submitted_us,
+                    started_from: job.started_from,
+                    started_us: job.started_us,
+                    ended_us: job.ended_us,
+                }))?;
+            }
+            if let Some(row) = records.labels {
+                visit(Line::Labels(LabelsLine {
+                    labels: row.open(&session.shared.keys)?,
+                    thread_id: row.thread_id,
+                    saved_us: row.saved_us,
                 }))?;
             }
             let budget = budgets.extract_if(.., |it| it.thread_id == part.thread_id);

@@ -121,6 +121,7 @@ fn cells(fate: &Fate) -> Vec<String> {
         Reason::Waiting => "stays: its run is waiting at an interrupt",
         Reason::Program => "stays: it belongs to a Program, which may be waiting",
         Reason::Claimed => "stays: a worker has claimed it",
+        Reason::Job => "stays: it has a job",
         Reason::NeededToResume => "keeps older checkpoints that a paused run needs",
     });
     let loss = match fate.removed {

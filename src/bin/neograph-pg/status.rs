@@ -1,6 +1,8 @@
 //! `neograph-pg status`.
 
-use indicatif::{HumanBytes, HumanCount};
+use std::time::Duration;
+
+use indicatif::{HumanBytes, HumanCount, HumanDuration};
 use neograph_pg::{FORMAT_VERSION, Key, Status};
 
 use crate::args::Format;
@@ -44,7 +46,7 @@ fn keys(status: &Status, given: &[Key]) -> Vec<(&'static str, String)> {
     .collect()
 }
 
-fn facts(status: &Status) -> [(&'static str, String); 9] {
+fn facts(status: &Status) -> [(&'static str, String); 10] {
     let role = if status.standby { "standby" } else { "primary" };
     let format = match (status.format, status.missing_indexes.as_slice()) {
         (0, _) => format!("NeoGraph's own; `neograph-pg migrate` upgrades it to {FORMAT_VERSION}"),
@@ -70,6 +72,14 @@ fn facts(status: &Status) -> [(&'static str, String); 9] {
         storage += &format!(", {} encrypted", HumanCount(encrypted));
     }
     let checkpoints = table(status.checkpoints, status.checkpoint_bytes);
+    let mut jobs = format!("{} queued or running", HumanCount(status.open_jobs));
+    if let Some(age) = status.oldest_job_ms {
+        let age = Duration::from_millis(age.try_into().unwrap_or(0));
+        jobs += &format!(", the oldest for {}", HumanDuration(age));
+    }
+    if status.set_aside_jobs > 0 {
+        jobs += &format!("; {} set aside", HumanCount(status.set_aside_jobs));
+    }
     [
         (
             "Server",
@@ -86,5 +96,6 @@ fn facts(status: &Status) -> [(&'static str, String); 9] {
             "Pending writes",
             table(status.pending_writes, status.pending_write_bytes),
         ),
+        ("Jobs", jobs),
     ]
 }

@@ -42,6 +42,8 @@ wanted (table_name, suffix, definition) AS (
     ('neograph_checkpoint_writes', 'ngpg_family', $$({family_key}) WHERE {has_family_key}$$),
     ('neograph_checkpoint_writes', 'ngpg_order', '(thread_id, parent_checkpoint_id, seq)'),
     ('neograph_checkpoint_writes', 'ngpg_prefix', '(thread_id COLLATE "C")'),
+    ('neograph_pg_jobs', 'ngpg_prefix', '(thread_id COLLATE "C")'),
+    ('neograph_pg_labels', 'ngpg_prefix', '(thread_id COLLATE "C")'),
     ('neograph_pg_receipts', 'keep_until', '(keep_until)')
 )
 

@@ -9,6 +9,10 @@ FROM (
     WHERE version < 0
     UNION ALL
     SELECT substr(ngpg_sealed, 1, 5) AS start FROM neograph_checkpoint_writes
+    UNION ALL
+    SELECT substr(content, 1, 5) AS start FROM neograph_pg_jobs
+    UNION ALL
+    SELECT substr(content, 1, 5) AS start FROM neograph_pg_labels
 ) AS sealed
 WHERE substr(sealed.start, 1, 1) = '\x02'
 GROUP BY id

@@ -1,16 +1,16 @@
 -- The keys of the first $2 records of the thread `asked` that follow the key ($3 to $7), with about
 -- the size of each one's row. `condition` picks among the checkpoints.
 --
--- A thread's records are of four kinds, in this order: checkpoints from before the migration, which
--- have no `save_seq`; the other checkpoints; pending writes; and a budget's effects. Each kind is
--- read in the order of an index. A key is five columns, as in records.rs: the kind, two numbers
--- that order it, a name and an id.
+-- A thread's records are of six kinds, in this order: checkpoints from before the migration, which
+-- have no `save_seq`; the other checkpoints; pending writes; a budget's effects; jobs; and labels.
+-- Each kind is read in the order of an index. A key is five columns, as in records.rs: the kind,
+-- two numbers that order it, a name and an id.
 --
 -- The length of text is known without reading it. JSONB may be compressed, so it counts many times.
 --
--- The four kinds' columns are matched and read by position, so they have no names. The alias `e` is
--- for `effects`, which may be a subquery. The linter takes `$3 = 0` for a constant.
--- noqa: disable=AL03,AL05,LT09,ST10
+-- The kinds' columns are matched and read by position, so they have no names. The linter takes
+-- `$3 = 0` for a constant.
+-- noqa: disable=AL03,LT09,ST10
 WITH checkpoints AS NOT MATERIALIZED (
     SELECT
         c.*,
@@ -65,9 +65,23 @@ UNION ALL
 UNION ALL
 (
     SELECT 3, 0, 0, effect_id, bank_generation, 32 * pg_column_size(effect_json)::bigint, NULL
-    FROM {effects} AS e
-    WHERE thread_id = asked.thread_id AND ($3 < 3 OR (bank_generation, effect_id) > ($7, $6))
+    FROM neograph_checkpoint_managed_budget_effects
+    WHERE thread_id = asked.thread_id AND ($3 < 3 OR $3 = 3 AND (bank_generation, effect_id) > ($7, $6))
     ORDER BY bank_generation, effect_id
     LIMIT $2
+)
+UNION ALL
+(
+    SELECT 4, 0, 0, '', job_id, coalesce(octet_length(content), 0), NULL
+    FROM neograph_pg_jobs
+    WHERE thread_id = asked.thread_id AND ($3 < 4 OR $3 = 4 AND job_id > $7)
+    ORDER BY job_id
+    LIMIT $2
+)
+UNION ALL
+(
+    SELECT 5, 0, 0, '', '', octet_length(content), NULL
+    FROM neograph_pg_labels
+    WHERE thread_id = asked.thread_id AND $3 < 5
 )
 LIMIT $2

@@ -4,11 +4,7 @@
 SELECT
     total.checkpoints,
     latest.checkpoint_id AS latest_id,
-    coalesce(greatest(latest.active, (
-        SELECT max(coalesce({saved_at}, r.timestamp_ms))
-        FROM neograph_checkpoint_writes AS r
-        WHERE r.thread_id = asked.thread_id
-    )), 0) AS last_activity,
+    ({activity}) AS last_activity,
     -- Editing the state of a paused run leaves it paused. Where pruning has left only edits, a run
     -- that has nodes to go counts as paused before the first.
     CASE
@@ -29,6 +25,10 @@ SELECT
         SELECT FROM neograph_pg_claims AS c
         WHERE c.thread_id = asked.thread_id AND c.expires_at > now()
     ) AS claimed,
+    exists(
+        SELECT FROM neograph_pg_jobs AS j
+        WHERE j.thread_id = asked.thread_id AND j.ended_us IS NULL
+    ) AS has_job,
     total.bytes
 FROM (SELECT 1) AS one_row  -- noqa: ST11
 LEFT JOIN LATERAL (  -- noqa: ST05
@@ -38,8 +38,7 @@ LEFT JOIN LATERAL (  -- noqa: ST05
         r.current_node,
         r.next_nodes,
         {is_pause} AS is_pause,
-        r.next_nodes <@ '["__end__"]' AS is_last,
-        coalesce({saved_at}, r.timestamp_ms) AS active
+        r.next_nodes <@ '["__end__"]' AS is_last
     FROM neograph_checkpoints AS r
     WHERE r.thread_id = asked.thread_id
     ORDER BY {newest_first}
@@ -78,6 +77,23 @@ LEFT JOIN LATERAL (  -- noqa: ST05
             FROM neograph_checkpoint_writes AS r
             WHERE r.thread_id = asked.thread_id
             LIMIT $2
+        )
+        UNION ALL
+        (
+            SELECT
+                FALSE AS is_checkpoint,
+                coalesce(pg_column_size(r.content), 0) AS bytes
+            FROM neograph_pg_jobs AS r
+            WHERE r.thread_id = asked.thread_id
+            LIMIT $2
+        )
+        UNION ALL
+        (
+            SELECT
+                FALSE AS is_checkpoint,
+                pg_column_size(r.content) AS bytes
+            FROM neograph_pg_labels AS r
+            WHERE r.thread_id = asked.thread_id
         )
     )
 

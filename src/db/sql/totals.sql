@@ -15,6 +15,14 @@ sizes AS MATERIALIZED (
         sum(64 + {value_size}) AS bytes
     FROM neograph_checkpoint_blobs AS b
     GROUP BY thread_id
+),
+
+backlog AS MATERIALIZED (
+    SELECT
+        count(*) FILTER (WHERE state = 'queued') AS open_jobs,
+        count(*) FILTER (WHERE state = 'set_aside') AS set_aside,
+        min(submitted_us) FILTER (WHERE state = 'queued') / 1000 AS oldest
+    FROM neograph_pg_jobs
 )
 
 SELECT
@@ -24,6 +32,9 @@ SELECT
     coalesce(sum(per_thread.encrypted), 0)::bigint AS encrypted,
     (SELECT coalesce(sum(sizes.value_rows), 0)::bigint FROM sizes) AS value_rows,
     (SELECT count(*) FROM neograph_checkpoint_writes) AS pending_writes,
+    (SELECT backlog.open_jobs FROM backlog) AS open_jobs,
+    (SELECT backlog.set_aside FROM backlog) AS set_aside,
+    (date_part('epoch', now()) * 1000)::bigint - (SELECT backlog.oldest FROM backlog) AS oldest_ms,
     array(
         SELECT sizes.thread_id FROM sizes
         ORDER BY sizes.bytes DESC, sizes.thread_id ASC

@@ -73,6 +73,8 @@ DECLARE
 BEGIN
     DELETE FROM neograph_pg_claims AS c
     WHERE c.thread_id = ANY (claimable) AND (c.thread_id = ANY (threads) OR c.holder <> ALL (ours));
+    DELETE FROM neograph_pg_jobs AS j WHERE j.thread_id = ANY (threads);
+    DELETE FROM neograph_pg_labels AS l WHERE l.thread_id = ANY (threads);
     DELETE FROM neograph_checkpoint_managed_budget_effects AS e WHERE e.thread_id = ANY (threads);
     DELETE FROM neograph_checkpoint_writes AS w WHERE w.thread_id = ANY (threads);
     DELETE FROM neograph_checkpoint_blobs AS b WHERE b.thread_id = ANY (threads);
