@@ -5,6 +5,7 @@ mod citus;
 mod cli;
 mod connect;
 mod faults;
+mod jobs;
 mod maintenance;
 mod memory;
 mod migration;

@@ -9,7 +9,7 @@ use std::time::Duration;
 
 use neograph_pg::{
     BudgetChange, Call, Claim, Decision, DeleteOptions, ErrorKind, ExpireOptions, Json,
-    PruneOptions, Result, Storage, Store,
+    PruneOptions, Result, Storage, Store, SubmitOptions,
 };
 
 use super::stage::*;
@@ -19,10 +19,10 @@ use crate::support::cluster::wait_until;
 use crate::support::database::Database;
 use crate::support::pgbouncer::PgBouncer;
 use crate::support::proxy::{Proxy, Way};
-use crate::support::records::{pending_write, save_all};
+use crate::support::records::{json, pending_write, save_all};
 
 /// By the names that an observer is told.
-const CHANGES: [&str; 11] = [
+const CHANGES: [&str; 15] = [
     "save",
     "put_writes",
     "clear_writes",
@@ -34,6 +34,10 @@ const CHANGES: [&str; 11] = [
     "convert",
     "import",
     "drop_schema",
+    "submit",
+    "set_labels",
+    "retry_job",
+    "cancel_job",
 ];
 
 /// These write too, but nothing of a thread, and repeating them changes nothing.
@@ -72,6 +76,12 @@ fn set_up(database: &Database, store: &Store, change: &str) -> String {
     save_all(store, [step("t", 0)]);
     fill(store, "t");
     age(database);
+    if change.ends_with("_job") {
+        database.execute(
+            "INSERT INTO neograph_pg_jobs (thread_id, job_id, state, content, submitted_us)
+            VALUES ('t', 'job', 'set_aside', '1', 1)",
+        );
+    }
     let exported = export(store);
     if change == "import" {
         store.delete_thread("t").wait().unwrap();
@@ -121,6 +131,16 @@ fn start_change(store: &Store, change: &str, exported: &str) -> Answer {
         "convert" => begin(store.convert(Storage::Compact, drop)),
         "import" => begin(store.import(Cursor::new(exported.to_owned()), |_, _| ())),
         "drop_schema" => begin(store.drop_schema()),
+        "submit" => {
+            let options = SubmitOptions {
+                key: Some("key".into()),
+                at: None,
+            };
+            begin(store.submit("t", json("1"), options))
+        }
+        "set_labels" => begin(store.set_labels("t", json(r#"{"a":1}"#))),
+        "retry_job" => begin(store.retry_job("t", "job")),
+        "cancel_job" => begin(store.cancel_job("t", "job")),
         _ => unreachable!("{change} is listed and cannot be started"),
     }
 }
@@ -252,7 +272,12 @@ fn named_in_writing_files(folder: &Path, names: &mut BTreeSet<String>) {
         let source = std::fs::read_to_string(&path).unwrap();
         // Each call is made by one method, which names it last.
         for method in source.split(" fn ") {
-            let ways_to_write = ["Intent::Writes", "self.write(", "self.remove("];
+            let ways_to_write = [
+                "Intent::Writes",
+                "self.write(",
+                "Call::write(",
+                "self.remove(",
+            ];
             let name = method.split(".named(\"").nth(1);
             if let Some(name) = name.filter(|_| ways_to_write.iter().any(|it| method.contains(it)))
             {

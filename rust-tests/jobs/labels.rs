@@ -1,6 +1,6 @@
 //! Labels, and the pages of families that they pick.
 
-use neograph_pg::{ErrorKind, MAX_LABEL_BYTES, Order, RunState, Storage, ThreadQuery};
+use neograph_pg::{ErrorKind, MAX_LABEL_BYTES, Order, RunState, ThreadQuery};
 
 use super::*;
 use crate::faults::stage::{fails, step};
@@ -25,9 +25,9 @@ pub fn ids(store: &Store, query: ThreadQuery) -> Vec<String> {
 
 #[test]
 fn labels_come_back_as_they_were_set_and_are_matched_by_value() {
-    for storage in [Storage::Compatible, Storage::Encrypted] {
+    for keys in [&[][..], &[1]] {
         let database = Database::new();
-        let (store, other) = (database.store_in(storage), database.store_in(storage));
+        let (store, other) = (with_keys(&database, keys), with_keys(&database, keys));
         let exact = r#"{ "owner": "\u00e9", "n": 1.0, "at": {"b": [2.0], "a": "\u0000"} }"#;
         let _running = other.claim("t", Default::default()).wait().unwrap();
         label(&store, "t", exact);
@@ -58,7 +58,10 @@ fn labels_that_are_no_small_object_are_refused() {
     for bad in ["[]", "null", &large] {
         let refused = store.set_labels("t", json(bad)).wait();
         fails(refused, ErrorKind::InvalidInput);
-        fails(store.threads(by_labels(bad)).wait(), ErrorKind::InvalidInput);
+        fails(
+            store.threads(by_labels(bad)).wait(),
+            ErrorKind::InvalidInput,
+        );
     }
 }
 

@@ -8,7 +8,7 @@ mod waiting;
 
 use std::time::Duration;
 
-use neograph_pg::{Claim, ClaimOptions, JobQuery, JobState, Store, SubmitOptions};
+use neograph_pg::{Claim, ClaimOptions, JobQuery, JobState, Key, Options, Store, SubmitOptions};
 
 use crate::support::database::Database;
 use crate::support::records::json;
@@ -17,6 +17,15 @@ pub const PATIENT: ClaimOptions = ClaimOptions {
     ttl: Duration::from_secs(30),
     wait: Duration::from_secs(600),
 };
+
+/// A store whose keys are each one of these bytes, repeated.
+pub fn with_keys(database: &Database, keys: &[u8]) -> Store {
+    let options = Options {
+        keys: Vec::from_iter(keys.iter().map(|it| Key::new(&[*it; 32]).unwrap())),
+        ..Options::default()
+    };
+    Store::open(&database.url(), options).unwrap()
+}
 
 pub fn submit(store: &Store, thread_id: &str, job: &str) -> String {
     let submitted = store.submit(thread_id, json(job), SubmitOptions::default());

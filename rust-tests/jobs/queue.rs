@@ -238,8 +238,10 @@ fn racing_workers_end_each_job_once_and_in_its_family_s_order() {
                 continue;
             };
             let root = claim.thread_id().to_owned();
-            let was_running =
-                std::mem::replace(&mut seen.lock().unwrap().entry(root.clone()).or_default().1, true);
+            let was_running = std::mem::replace(
+                &mut seen.lock().unwrap().entry(root.clone()).or_default().1,
+                true,
+            );
             assert!(!was_running);
             claim.check().wait().unwrap();
             let (ends, mut seen) = (random.u8(..4) > 0, seen.lock().unwrap());

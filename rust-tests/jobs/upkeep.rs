@@ -3,7 +3,7 @@
 use std::io::Cursor;
 
 use neograph_pg::JobState::{Done, Queued};
-use neograph_pg::{DeleteOptions, ErrorKind, ExpireOptions, Key, Options, Progress, Storage};
+use neograph_pg::{DeleteOptions, ErrorKind, ExpireOptions, Progress, Storage};
 
 use super::labels::{by_labels, ids, label};
 use super::*;
@@ -12,14 +12,6 @@ use crate::runs::export;
 use crate::support::records::{damage, save_all};
 
 const OWNER: &str = r#"{"owner":"secret"}"#;
-
-fn with_keys(database: &Database, keys: &[u8]) -> Store {
-    let options = Options {
-        keys: Vec::from_iter(keys.iter().map(|it| Key::new(&[*it; 32]).unwrap())),
-        ..Options::default()
-    };
-    Store::open(&database.url(), options).unwrap()
-}
 
 fn rows(database: &Database, condition: &str) -> i64 {
     database.number(&format!(
@@ -115,7 +107,16 @@ fn every_way_of_erasing_takes_them_although_the_thread_has_no_checkpoint() {
         ..DeleteOptions::default()
     };
     let erasures: [&dyn Fn(); 3] = [
-        &|| drop(store.delete(by_prefix.clone(), drop).wait().unwrap()),
+        &|| {
+            assert_eq!(
+                store
+                    .delete(by_prefix.clone(), drop)
+                    .wait()
+                    .unwrap()
+                    .threads,
+                2
+            )
+        },
         &|| store.drop_schema().wait().unwrap(),
         &|| (["acme/1", "acme/2"].iter()).for_each(|id| store.delete_thread(id).wait().unwrap()),
     ];

@@ -8,7 +8,7 @@ use std::collections::HashSet;
 use super::removal::{Fate, Reason, Removed, counting};
 use super::scan::{BATCH_ROWS, Threads};
 use super::sweep::ValueSweep;
-use crate::db::{Session, retention, tables};
+use crate::db::{Session, jobs, retention, tables};
 use crate::{Call, Error, Result, Store, lineage};
 
 /// What to prune.
@@ -119,6 +119,11 @@ fn trim(
             fates.extend(needed.map(|_| Fate::spared(thread_id, needed)));
         } else if lineage::is_program(&lineage::root(thread_id)) {
             fates.push(Fate::spared(thread_id, Some(Reason::Program)));
+        } else if lineage::is_subgraph(thread_id)
+            && jobs::is_under_way(session, &lineage::root(thread_id))?
+        {
+            // Should its worker die, the job goes back to the pause that its answer is for.
+            fates.push(Fate::spared(thread_id, Some(Reason::Job)));
         } else {
             fates.push(Fate::spared(thread_id, needed).losing(surplus.checkpoints));
             is_last &= surplus.ids.len() < BATCH_ROWS;

@@ -268,6 +268,13 @@ pub(crate) fn fetch(
     Ok(each.iter().map(jobs).collect())
 }
 
+/// Whether the family has a job that has started and not ended.
+pub(crate) fn is_under_way(session: &mut Session, root: &str) -> Result<bool> {
+    let sql = "SELECT FROM neograph_pg_jobs
+        WHERE thread_id = $1 AND ended_us IS NULL AND attempts > 0 LIMIT 1";
+    Ok(!tables::read(session, sql, &params![root])?.is_empty())
+}
+
 // The rest are for a transaction that holds the lock of the job's family.
 
 /// Stores a job as it was exported, or gives one that is there this content. An imported family's
