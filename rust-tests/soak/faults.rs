@@ -22,6 +22,7 @@ pub enum Fault {
     ServerRestarted,
     ServerCrashed,
     ClientKilled,
+    JobRunnerKilled,
 }
 
 impl Fault {
@@ -35,6 +36,7 @@ impl Fault {
             Self::ServerRestarted,
             Self::ServerCrashed,
             Self::ClientKilled,
+            Self::JobRunnerKilled,
         ];
         random.choice(all).unwrap()
     }
@@ -97,8 +99,17 @@ impl Site {
                 server.restart();
             }
             Fault::ClientKilled => kill_a_client(&server.url(), random),
+            Fault::JobRunnerKilled => kill_a_job_runner(&server.url(), random),
         }
     }
+}
+
+/// It dies in the middle of a job or just after one, and the other processes have to finish that.
+fn kill_a_job_runner(url: &str, random: &mut Rng) {
+    let mut victim = Twin::start(&[], &["jobs", url, "", ""]);
+    victim.hear().expect("the runner gets a job");
+    sleep(Duration::from_micros(random.u64(..10_000)));
+    victim.kill();
 }
 
 fn kill_a_client(url: &str, random: &mut Rng) {

@@ -1,9 +1,10 @@
 //! Several processes work on one database while faults strike it. Run it with `scripts/soak`.
 //!
-//! It fails if a process sees anything that its model rules out, or holds more and more memory,
-//! threads or file descriptors.
+//! It fails if a process sees anything that its model rules out, if a job is lost or runs out of
+//! turn, or if a process holds more and more memory, threads or file descriptors.
 
 mod faults;
+mod jobs;
 mod usage;
 mod worker;
 
@@ -46,6 +47,7 @@ fn main() -> ExitCode {
     if let Some([role, url, rival_url, name]) = orders() {
         match role.as_str() {
             "walk" => worker::walk(&url, &rival_url, name.parse().unwrap()),
+            "jobs" => worker::run_jobs_until_killed(&url),
             _ => worker::chat_until_killed(&url, &name),
         }
         return ExitCode::SUCCESS;
@@ -100,12 +102,18 @@ fn soak(seconds: u64, seed: u64) -> ExitCode {
         usage::watch(pids, || !striking.is_finished())
     });
 
-    let mut outcomes = Tally::default();
+    let (mut outcomes, mut acknowledged) = (Tally::default(), Vec::new());
     for line in workers.into_iter().flat_map(Twin::finish) {
         let (name, count) = line.rsplit_once(' ').unwrap();
-        outcomes.add(name, count.parse().unwrap());
+        match name.strip_prefix(worker::JOBS_OF) {
+            Some(family) => acknowledged.push((family.to_owned(), count.parse().unwrap())),
+            None => outcomes.add(name, count.parse().unwrap()),
+        }
     }
     let store = Store::open(&direct, worker::keyed()).unwrap();
+    jobs::finish(&store, &acknowledged);
+    let jobs: i64 = acknowledged.iter().map(|(_, count)| count).sum();
+    outcomes.add("jobs acknowledged and finished", jobs.unsigned_abs());
     let verified = store.verify(|_, _| ()).wait().unwrap();
     outcomes.print("Operations");
     faults.print("Faults");

@@ -9,6 +9,7 @@ use neograph_pg::{Checkpoint, Key, Options, Result, Storage, Store};
 use parking_lot::Mutex;
 
 use crate::Tally;
+use crate::jobs::{self, Sender};
 use crate::support::process::say;
 use crate::support::records::chat;
 use crate::support::rivals;
@@ -18,6 +19,13 @@ pub const TIMEOUT: Duration = Duration::from_secs(2);
 
 /// More than there are connections, so that calls queue and share commits.
 const WALKERS: u64 = 6;
+
+/// How many threads of each process send a family's jobs, and how many run any family's.
+const SENDERS: u64 = 2;
+const RUNNERS: u64 = 2;
+
+/// Begins the line in which a process says how many of a family's jobs were acknowledged.
+pub const JOBS_OF: &str = "jobs of ";
 
 /// A store remembers each thread that it saved until its cache is full, even one that another store
 /// has erased. Every race leaves one such. A cache this small fills while the run warms up, so that
@@ -61,7 +69,7 @@ pub fn walk(url: &str, rival_url: &str, seed: u64) {
     let kinds = [keyed(), plain(Storage::Compatible), plain(Storage::Compact)];
     let kind = &kinds[seed as usize % kinds.len()];
     let (store, rival) = (open(url, 4, kind), open(rival_url, 1, kind));
-    let claimant = open(url, 1, &keyed());
+    let (claimant, for_jobs) = (open(url, 1, &keyed()), open(url, 2, &keyed()));
     say(std::process::id());
 
     let (stop, tally) = (AtomicBool::new(false), Mutex::new(Tally::default()));
@@ -95,17 +103,38 @@ pub fn walk(url: &str, rival_url: &str, seed: u64) {
     let work = |index: u64| {
         let mut walker = Walker::new(&format!("w{seed}.{index}"), seed + index).cancelling();
         repeat("steps", &mut || walker.step(&store));
-        // The faults are over, so only a few connections can still be found dead.
-        let mut tries = 0;
-        while let Err(error) = walker.audit(&store) {
-            tries += 1;
-            assert!(tries < 8, "the store on {url} did not recover: {error}");
-            thread::sleep(TIMEOUT / 4);
-        }
+        // The faults are over, and a connection that is found dead is replaced within the call.
+        walker.audit(&store).unwrap();
+    };
+    let send_jobs = |index: u64| {
+        let mut sender = Sender {
+            family: format!("j{seed}.{index}"),
+            acknowledged: 0,
+        };
+        repeat("submits", &mut || {
+            // Or the jobs would crowd out all other work.
+            thread::sleep(Duration::from_millis(50));
+            sender.step(&for_jobs)
+        });
+        say(format_args!(
+            "{JOBS_OF}{} {}",
+            sender.family, sender.acknowledged
+        ));
+    };
+    let run_jobs = || {
+        repeat("next_job", &mut || {
+            jobs::run_next(&for_jobs, TTL, || ()).map(drop)
+        });
     };
     thread::scope(|scope| {
         for index in 0..WALKERS {
             scope.spawn(move || work(index));
+        }
+        for index in 0..SENDERS {
+            scope.spawn(move || send_jobs(index));
+        }
+        for _ in 0..RUNNERS {
+            scope.spawn(run_jobs);
         }
         scope.spawn(race);
         scope.spawn(take_turns);
@@ -122,6 +151,14 @@ pub fn walk(url: &str, rival_url: &str, seed: u64) {
 
 pub fn turns(thread_id: &str) -> impl Iterator<Item = Checkpoint> {
     chat(thread_id, usize::MAX, 1000)
+}
+
+/// Says a line in the middle of each job.
+pub fn run_jobs_until_killed(url: &str) {
+    let store = Store::open(url, keyed()).unwrap();
+    loop {
+        jobs::run_next(&store, TTL, || say("begun")).unwrap();
+    }
 }
 
 /// Says a line after each save.
