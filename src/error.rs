@@ -133,6 +133,11 @@ impl fmt::Display for Error {
 
 impl std::error::Error for Error {}
 
+/// Runs an application's callback, whose panic nobody could be told of.
+pub(crate) fn ignore_panic(callback: impl FnOnce()) {
+    let _ = catch_unwind(AssertUnwindSafe(callback));
+}
+
 /// Turns a panic into an error, because one that reached C++ would abort the process.
 pub(crate) fn contain<T>(body: impl FnOnce() -> Result<T>) -> Result<T> {
     catch_unwind(AssertUnwindSafe(body)).unwrap_or_else(|panic| {

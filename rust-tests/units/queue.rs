@@ -10,7 +10,7 @@ use crate::db::batch::{Change, Write};
 use crate::db::pending::Step;
 use crate::pool::Intent;
 use crate::pool::caller::Usage;
-use crate::pool::job::{Task, Work};
+use crate::pool::ticket::{Task, Work};
 use crate::sync::Mutex;
 
 const TIMEOUT: Duration = Duration::from_secs(10);
@@ -35,17 +35,19 @@ fn push(queue: &mut Queue, thread_id: &str, now: Instant) -> u64 {
         deliver: Mutex::new(Some(Box::new(drop))),
         usage: Mutex::new(Usage::new(0)),
     });
-    queue.lines.push(Job::new(caller, work, now, now + TIMEOUT))
+    queue
+        .lines
+        .push(Ticket::new(caller, work, now, now + TIMEOUT))
 }
 
-fn ids(jobs: &[Job]) -> Vec<u64> {
-    jobs.iter().map(|job| job.id).collect()
+fn ids(tickets: &[Ticket]) -> Vec<u64> {
+    tickets.iter().map(|ticket| ticket.id).collect()
 }
 
-fn succeed(queue: &mut Queue, (slot, jobs): (Slot, Vec<Job>), now: Instant) -> Vec<u64> {
-    let done = |job| (job, Outcome::Finished(Ok(())));
-    let answers = queue.finish(slot, jobs.into_iter().map(done).collect(), now);
-    answers.iter().map(|(job, _)| job.id).collect()
+fn succeed(queue: &mut Queue, (slot, tickets): (Slot, Vec<Ticket>), now: Instant) -> Vec<u64> {
+    let done = |ticket| (ticket, Outcome::Finished(Ok(())));
+    let answers = queue.finish(slot, tickets.into_iter().map(done).collect(), now);
+    answers.iter().map(|(ticket, _)| ticket.id).collect()
 }
 
 /// The batches in which everything that waits is run, one after another.
@@ -79,7 +81,7 @@ fn a_blocking_caller_runs_only_a_batch_that_has_its_own_write() {
 }
 
 #[test]
-fn jobs_expire_in_every_line_and_free_the_writes_behind_them() {
+fn tickets_expire_in_every_line_and_free_the_writes_behind_them() {
     let (mut queue, start) = (Queue::new(1, TIMEOUT), Instant::now());
     push(&mut queue, "running", start);
     let running = queue.take(start);
@@ -98,40 +100,46 @@ fn jobs_expire_in_every_line_and_free_the_writes_behind_them() {
 }
 
 #[test]
-fn under_random_use_each_job_ends_once_and_a_thread_has_one_statement_at_a_time_in_order() {
+fn under_random_use_each_ticket_ends_once_and_a_thread_has_one_statement_at_a_time_in_order() {
     for seed in 0..50 {
         let mut random = fastrand::Rng::with_seed(seed);
         let (mut queue, mut now) = (Queue::new(3, TIMEOUT), Instant::now());
-        let (mut running, mut ended) = (Vec::<(Slot, Vec<Job>)>::new(), Vec::new());
+        let (mut running, mut ended) = (Vec::<(Slot, Vec<Ticket>)>::new(), Vec::new());
         let (mut last_taken, mut last_id) = (HashMap::new(), 0u64);
         for _ in 0..1000 {
             now += TIMEOUT / random.u32(20..400);
             match random.u8(..10) {
                 0..4 => last_id = push(&mut queue, ["", "a", "b", "c"][random.usize(..4)], now),
-                4..7 if matches!(queue.next(now), Next::Job(_)) => {
-                    let (slot, jobs) = queue.take(now);
-                    for job in jobs.iter().filter(|job| job.thread_id().is_some()) {
-                        let mut others = running.iter().flat_map(|(_, jobs)| jobs);
-                        assert!(others.all(|other| other.thread_id() != job.thread_id()));
-                        let last = last_taken.insert(job.thread_id().unwrap().to_owned(), job.id);
-                        assert!(last <= Some(job.id), "seed {seed}");
+                4..7 if matches!(queue.next(now), Next::Ticket(_)) => {
+                    let (slot, tickets) = queue.take(now);
+                    for ticket in tickets.iter().filter(|ticket| ticket.thread_id().is_some()) {
+                        let mut others = running.iter().flat_map(|(_, tickets)| tickets);
+                        assert!(others.all(|other| other.thread_id() != ticket.thread_id()));
+                        let last =
+                            last_taken.insert(ticket.thread_id().unwrap().to_owned(), ticket.id);
+                        assert!(last <= Some(ticket.id), "seed {seed}");
                     }
-                    running.push((slot, jobs));
+                    running.push((slot, tickets));
                 }
                 7..9 if !running.is_empty() => {
-                    let (slot, jobs) = running.swap_remove(random.usize(..running.len()));
-                    if jobs[0].thread_id().is_some() && random.bool() {
-                        let again = jobs.into_iter().map(|job| (job, Outcome::Again));
+                    let (slot, tickets) = running.swap_remove(random.usize(..running.len()));
+                    if tickets[0].thread_id().is_some() && random.bool() {
+                        let again = tickets.into_iter().map(|ticket| (ticket, Outcome::Again));
                         assert!(queue.finish(slot, again.collect(), now).is_empty());
                     } else {
-                        ended.extend(succeed(&mut queue, (slot, jobs), now));
+                        ended.extend(succeed(&mut queue, (slot, tickets), now));
                     }
                 }
                 _ => {
                     let unlucky = last_id.saturating_sub(random.u64(..5));
-                    ended.extend(ids(&queue.lines.remove(|job| job.id == unlucky)));
+                    ended.extend(ids(&queue.lines.remove(|ticket| ticket.id == unlucky)));
                     ended.extend(ids(&queue.lines.tick(now)));
-                    assert!(queue.lines.remove(|job| job.deadline <= now).is_empty());
+                    assert!(
+                        queue
+                            .lines
+                            .remove(|ticket| ticket.deadline <= now)
+                            .is_empty()
+                    );
                 }
             }
         }

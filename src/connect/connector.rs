@@ -42,8 +42,9 @@ pub(crate) struct Connector {
 }
 
 impl Connector {
-    pub(crate) fn new(conninfo: &str) -> Result<Self> {
-        Self::in_environment(conninfo, &Environment::new(std::env::vars_os()))
+    pub(crate) fn new(conninfo: &str, password: Option<PasswordSource>) -> Result<Self> {
+        let environment = Environment::new(std::env::vars_os());
+        Self::in_environment(conninfo, &environment).map(|it| Self { password, ..it })
     }
 
     pub(super) fn in_environment(conninfo: &str, environment: &Environment) -> Result<Self> {
@@ -53,10 +54,6 @@ impl Connector {
             password: None,
             password_requests: PerProcess::default(),
         })
-    }
-
-    pub(crate) fn with_password(self, password: Option<PasswordSource>) -> Self {
-        Self { password, ..self }
     }
 
     pub(crate) fn connect(&self, leash: &Arc<Leash>, preference: Preference) -> Result<Connection> {

@@ -62,7 +62,7 @@ fn fill_from_file(given: &mut Keywords, name: &[u8], path: &str) -> Result<bool>
     Ok(true)
 }
 
-fn setting(line: &[u8]) -> std::result::Result<(&'static str, &[u8]), &'static str> {
+fn setting(line: &[u8]) -> Result<(&'static str, &[u8]), &'static str> {
     if line.starts_with(b"ldap") {
         return Err("asks for an LDAP lookup, which is not supported");
     }

@@ -32,7 +32,7 @@ pub(super) fn build(tls: &Tls) -> Result<SslContext> {
     Ok(context.build())
 }
 
-fn base(tls: &Tls) -> std::result::Result<SslContextBuilder, ErrorStack> {
+fn base(tls: &Tls) -> Result<SslContextBuilder, ErrorStack> {
     let mut context = SslContext::builder(SslMethod::tls_client())?;
     // A write that would block is repeated from a buffer that may have moved and grown.
     context.set_mode(SslMode::ACCEPT_MOVING_WRITE_BUFFER | SslMode::ENABLE_PARTIAL_WRITE);

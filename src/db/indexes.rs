@@ -56,8 +56,8 @@ pub(super) fn build_if_small(session: &mut Session) -> Result<()> {
     }
 }
 
-/// Builds them concurrently, unless another process is doing so. On a direct connection this lifts
-/// the session's time limits, which the caller must reset.
+/// Builds them concurrently, unless another process is doing so. On a direct connection the
+/// session's time limits are lifted meanwhile, so give it up if this fails.
 ///
 /// A concurrent build cannot run in a transaction, and a session's lock is unsafe behind a pooler,
 /// so a transaction on a second connection, `guard`, holds the lock.
@@ -87,7 +87,8 @@ pub(crate) fn build(session: &mut Session, guard: &mut Session) -> Result<()> {
             }
         }
         Ok(())
-    })
+    })?;
+    (session.direct_pid).map_or(Ok(()), |_| session.script("RESET ALL"))
 }
 
 /// Whether a time limit is in force, and an earlier build was cut short. Behind a pooler the limit

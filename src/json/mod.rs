@@ -91,7 +91,7 @@ impl fmt::Display for Json {
 
 /// From a string that holds the text.
 impl<'a> Deserialize<'a> for Json {
-    fn deserialize<D: Deserializer<'a>>(from: D) -> std::result::Result<Self, D::Error> {
+    fn deserialize<D: Deserializer<'a>>(from: D) -> Result<Self, D::Error> {
         Self::parse(String::deserialize(from)?).map_err(|error| {
             de::Error::custom(format_args!("a stored value is {error} of that value"))
         })

@@ -1,17 +1,19 @@
-//! The handle by which a caller waits for, or is called back with, one operation.
+//! The handle by which a caller waits for, or is called back with, one operation, and how that
+//! operation gets in line.
 
 use std::ops::ControlFlow;
 use std::sync::{Arc, OnceLock};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
-use super::Pool;
 use super::caller::{Caller, Deliver, Usage};
-use super::job::{Intent, Task, Work};
+use super::dispatch::{Pool, closed};
+use super::schedule::Schedule;
+use super::ticket::{Intent, Task, Ticket, Work};
 use crate::db::Session;
 use crate::db::batch::{Change, Write};
 use crate::fork::Generation;
 use crate::sync::Mutex;
-use crate::{Access, Error, Result};
+use crate::{Access, Error, ErrorKind, Result};
 
 /// An operation that has not started. [`wait`](Self::wait) or [`start`](Self::start) runs it.
 #[must_use = "a call does nothing until `wait` or `start`"]
@@ -37,7 +39,7 @@ impl Call<()> {
     pub(crate) fn done(pool: &Arc<Pool>) -> Self {
         Self {
             work: Ok(None),
-            ..Self::new(pool, Err(super::closed()), Arc::new(Mutex::new(Some(()))))
+            ..Self::new(pool, Err(closed()), Arc::new(Mutex::new(Some(()))))
         }
     }
 }
@@ -180,12 +182,55 @@ impl<T: Send + 'static> Call<T> {
 }
 
 impl Canceller {
-    /// Ends the call with [`ErrorKind::Cancelled`](crate::ErrorKind::Cancelled), unless it
+    /// Ends the call with [`ErrorKind::Cancelled`], unless it
     /// finishes first. Its statement is cancelled on the server and is not retried.
     pub fn cancel(&self) {
         // After a fork, the call is the parent's.
         if self.started_in.is_current() {
             self.pool.cancel(&self.caller);
         }
+    }
+}
+
+impl Pool {
+    /// Queues a call. With `may_block`, runs it here if it is next.
+    fn submit(self: &Arc<Self>, caller: Arc<Caller>, work: Result<Work>, may_block: bool) {
+        self.upstream.count(|stats| stats.calls += 1);
+        let mut schedule = self.scheduler.schedule.lock();
+        let work = match work.and_then(|work| self.admit(&mut schedule, &work).map(|()| work)) {
+            Ok(work) => work,
+            Err(error) => {
+                drop(schedule);
+                return self.answer(&caller, Err(error));
+            }
+        };
+        let now = Instant::now();
+        let mut ticket = Ticket::new(caller, work, now, now + self.options.timeout);
+        // Citus sends a statement to a worker only if it concerns one thread.
+        ticket.alone |= self.shared.is_distributed();
+        schedule.queue.lines.push(ticket);
+        if may_block && schedule.queue.starts_newest(now) {
+            self.run_next(schedule, now);
+        } else {
+            self.scheduler.rouse(schedule, now);
+        }
+    }
+
+    /// Refuses work if the store is closed or too many bytes are waiting. In a forked child, this
+    /// is also where the threads are started again.
+    fn admit(self: &Arc<Self>, schedule: &mut Schedule, work: &Work) -> Result<()> {
+        if self.is_closed() {
+            return Err(closed());
+        }
+        let (waiting, cap) = (schedule.queue.lines.bytes(), self.options.max_queued_bytes);
+        if waiting > 0 && work.bytes() > 0 && waiting + work.bytes() > cap {
+            return Err(Error::new(
+                ErrorKind::Overloaded,
+                format!(
+                    "{waiting} bytes of writes are waiting already, and max_queued_bytes is {cap}"
+                ),
+            ));
+        }
+        self.start_threads(&mut schedule.threads)
     }
 }

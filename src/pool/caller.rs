@@ -1,8 +1,8 @@
-//! Whoever waits for a job, and what the observer is told of the wait.
+//! Whoever waits for a ticket, and what the observer is told of the wait.
 
 use std::time::{Duration, Instant};
 
-use crate::error::contain;
+use crate::error::ignore_panic;
 use crate::sync::Mutex;
 use crate::{CallReport, Error, Observer, Result};
 
@@ -14,7 +14,7 @@ pub(super) struct Caller {
     pub(super) operation: &'static str,
     /// The thread, if the call names one.
     pub(super) thread_id: Option<String>,
-    /// Taken by the first to answer: the thread that ran the job, or one that cancels it.
+    /// Taken by the first to answer: the thread that ran the ticket, or one that cancels it.
     pub(super) deliver: Mutex<Option<Deliver>>,
     pub(super) usage: Mutex<Usage>,
 }
@@ -65,9 +65,6 @@ impl Caller {
             error: error.map(Error::kind),
         };
         drop(usage);
-        let _ = contain(|| {
-            (observer.0)(&report);
-            Ok(())
-        });
+        ignore_panic(|| (observer.0)(&report));
     }
 }

@@ -4,13 +4,13 @@
 //! connection just then, so behind one there is no listener, and the calls look more often.
 
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::SeqCst};
+use std::sync::atomic::Ordering::SeqCst;
 use std::time::{Duration, Instant};
 
+use super::background;
+use super::dispatch::Pool;
 use super::slot::Slot;
-use super::{Pool, background};
 use crate::Result;
-use crate::connect::Leash;
 use crate::db::notices;
 use crate::error::contain;
 
@@ -21,24 +21,15 @@ pub(crate) const NEXT_JOB: &str = "next_job";
 /// wait before a failed one is replaced, if that failed soon after it was made.
 const HEARTBEAT: Duration = Duration::from_secs(15);
 
-#[derive(Default)]
-pub(super) struct Listener {
-    pub(super) leash: Arc<Leash>,
-    is_started: AtomicBool,
-    is_listening: AtomicBool,
-    /// Counts the notices, and the times when some may have been missed.
-    news: AtomicU64,
-}
-
 impl Pool {
     /// Starts the listener unless that was done before. Returns whether it is listening.
     pub(crate) fn listen(self: &Arc<Self>) -> bool {
-        let listener = &self.local.listener;
+        let listener = &self.scheduler.listener;
         if !listener.is_started.swap(true, SeqCst) {
-            let (mut state, pool) = (self.local.state.lock(), Arc::clone(self));
+            let (mut schedule, pool) = (self.scheduler.schedule.lock(), Arc::clone(self));
             if !self.is_closed() {
                 let thread = background::thread().spawn(move || pool.listen_until_closed());
-                state.threads.extend(thread);
+                schedule.threads.extend(thread);
             }
         }
         listener.is_listening.load(SeqCst)
@@ -47,24 +38,27 @@ impl Pool {
     /// A number that changes whenever a job may have become due. A call that has seen it change
     /// during its own look must not rest.
     pub(crate) fn news(&self) -> u64 {
-        self.local.listener.news.load(SeqCst)
+        self.scheduler.listener.news.load(SeqCst)
     }
 
     fn listen_until_closed(&self) {
-        let listener = &self.local.listener;
-        let mut state = self.local.state.lock();
+        let listener = &self.scheduler.listener;
+        let mut schedule = self.scheduler.schedule.lock();
         while !self.is_closed() {
             // Under the lock, so that it cannot undo the abort that closing makes.
             let start = Instant::now();
             listener.leash.arm(Some(start + self.options.timeout));
-            drop(state);
+            drop(schedule);
             let _ = contain(|| self.hear());
             if listener.is_listening.swap(false, SeqCst) {
                 self.wake_for_jobs();
             }
-            state = self.local.state.lock();
+            schedule = self.scheduler.schedule.lock();
             while !self.is_closed() && start.elapsed() < HEARTBEAT {
-                state = self.local.drained.wait(state, Some(start + HEARTBEAT));
+                schedule = self
+                    .scheduler
+                    .drained
+                    .wait(schedule, Some(start + HEARTBEAT));
             }
         }
     }
@@ -72,13 +66,13 @@ impl Pool {
     /// Listens on a new connection until that fails.
     fn hear(&self) -> Result<()> {
         let mut slot = Slot::default();
-        slot.leash = Arc::clone(&self.local.listener.leash);
-        let session = slot.session(self)?;
+        slot.leash = Arc::clone(&self.scheduler.listener.leash);
+        let session = slot.session(&self.upstream)?;
         if session.direct_pid.is_none() {
             return Ok(());
         }
         notices::subscribe(session)?;
-        self.local.listener.is_listening.store(true, SeqCst);
+        self.scheduler.listener.is_listening.store(true, SeqCst);
         // A job may have come since the calls last looked.
         let mut has_news = true;
         while has_news || session.connection.is_sound(None) {
@@ -92,9 +86,9 @@ impl Pool {
     }
 
     fn wake_for_jobs(&self) {
-        self.local.listener.news.fetch_add(1, SeqCst);
-        let (mut state, now) = (self.local.state.lock(), Instant::now());
-        state.queue.lines.end_rests(NEXT_JOB, now);
-        self.rouse(state, now);
+        self.scheduler.listener.news.fetch_add(1, SeqCst);
+        let (mut schedule, now) = (self.scheduler.schedule.lock(), Instant::now());
+        schedule.queue.lines.end_rests(NEXT_JOB, now);
+        self.scheduler.rouse(schedule, now);
     }
 }

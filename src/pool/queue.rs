@@ -7,22 +7,22 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use super::caller::Caller;
-use super::job::{Job, Outcome};
 use super::lines::{BATCH_WRITES, Lines};
 use super::pace::Pace;
 use super::slot::Slot;
+use super::ticket::{Outcome, Ticket};
 use crate::connect::Leash;
 use crate::{Error, Result};
 
 #[derive(Debug, PartialEq, Eq)]
 pub(super) enum Next {
-    Job(u64),
+    Ticket(u64),
     /// A write is held back until then, unless a statement ends sooner.
     At(Instant),
     Nothing,
 }
 
-/// The jobs that have one slot now.
+/// The tickets that have one slot now.
 struct Running {
     leash: Arc<Leash>,
     callers: Vec<Arc<Caller>>,
@@ -61,16 +61,16 @@ impl Queue {
             return Next::Nothing;
         }
         let (task, write) = self.lines.fronts();
-        let task = task.map(|job| job.id);
+        let task = task.map(|it| it.id);
         let Some(write) = write else {
-            return task.map_or(Next::Nothing, Next::Job);
+            return task.map_or(Next::Nothing, Next::Ticket);
         };
         // A task passes a write that is held back only if that leaves the write a connection.
         let may_hold = !write.alone && (task.is_none() || self.idle.len() > 1);
         match (task, self.held_until(now).filter(|_| may_hold)) {
-            (Some(task), None) => Next::Job(task.min(write.id)),
-            (Some(task), Some(_)) => Next::Job(task),
-            (None, None) => Next::Job(write.id),
+            (Some(task), None) => Next::Ticket(task.min(write.id)),
+            (Some(task), Some(_)) => Next::Ticket(task),
+            (None, None) => Next::Ticket(write.id),
             (None, Some(time)) => Next::At(time),
         }
     }
@@ -84,35 +84,37 @@ impl Queue {
             .filter(|_| !is_full)
     }
 
-    /// Whether `take` would now start the job that was pushed last, alone or with others.
+    /// Whether `take` would now start the ticket that was pushed last, alone or with others.
     pub(super) fn starts_newest(&self, now: Instant) -> bool {
-        matches!(self.next(now), Next::Job(first) if self.lines.newest_goes_with(first))
+        matches!(self.next(now), Next::Ticket(first) if self.lines.newest_goes_with(first))
     }
 
-    /// Takes the job that `next` names, those that can share its statement, and a slot.
-    pub(super) fn take(&mut self, now: Instant) -> (Slot, Vec<Job>) {
-        let (Next::Job(first), Some(slot)) = (self.next(now), self.idle.pop()) else {
-            unreachable!("`next` named a job, so it saw a free slot");
+    /// Takes the ticket that `next` names, those that can share its statement, and a slot.
+    pub(super) fn take(&mut self, now: Instant) -> (Slot, Vec<Ticket>) {
+        let (Next::Ticket(first), Some(slot)) = (self.next(now), self.idle.pop()) else {
+            unreachable!("`next` named a ticket, so it saw a free slot");
         };
-        let jobs = self.lines.take(first);
+        let tickets = self.lines.take(first);
         // Under the queue's lock, so that it cannot undo an abort.
-        slot.leash.arm(Some(jobs[0].deadline));
+        slot.leash.arm(Some(tickets[0].deadline));
         self.running.push(Running {
             leash: Arc::clone(&slot.leash),
-            callers: jobs.iter().map(|job| Arc::clone(&job.caller)).collect(),
-            lane: (jobs[0].thread_id().is_some() && !jobs[0].alone).then_some(now),
-            writers: jobs.chunk_by(|a, b| a.thread_id() == b.thread_id()).count(),
+            callers: tickets.iter().map(|it| Arc::clone(&it.caller)).collect(),
+            lane: (tickets[0].thread_id().is_some() && !tickets[0].alone).then_some(now),
+            writers: tickets
+                .chunk_by(|a, b| a.thread_id() == b.thread_id())
+                .count(),
         });
-        (slot, jobs)
+        (slot, tickets)
     }
 
-    /// Takes back a slot and the jobs that have to run again, and returns the others.
+    /// Takes back a slot and the tickets that have to run again, and returns the others.
     pub(super) fn finish(
         &mut self,
         slot: Slot,
-        outcomes: Vec<(Job, Outcome)>,
+        outcomes: Vec<(Ticket, Outcome)>,
         now: Instant,
-    ) -> Vec<(Job, Result<()>)> {
+    ) -> Vec<(Ticket, Result<()>)> {
         let index = self
             .running
             .iter()
@@ -130,16 +132,16 @@ impl Queue {
 
         let mut threads: Vec<_> = outcomes
             .iter()
-            .filter_map(|(job, _)| job.thread_id().map(str::to_owned))
+            .filter_map(|(ticket, _)| ticket.thread_id().map(str::to_owned))
             .collect();
         threads.dedup();
         let mut answers = Vec::with_capacity(outcomes.len());
-        for (job, outcome) in outcomes.into_iter().rev() {
+        for (ticket, outcome) in outcomes.into_iter().rev() {
             match (outcome, &aborted) {
-                (Outcome::Finished(Ok(())), _) => answers.push((job, Ok(()))),
-                (_, Some(reason)) => answers.push((job, Err(reason.clone()))),
-                (Outcome::Finished(result), None) => answers.push((job, result)),
-                (Outcome::Again, None) => self.lines.requeue(job, now),
+                (Outcome::Finished(Ok(())), _) => answers.push((ticket, Ok(()))),
+                (_, Some(reason)) => answers.push((ticket, Err(reason.clone()))),
+                (Outcome::Finished(result), None) => answers.push((ticket, result)),
+                (Outcome::Again, None) => self.lines.requeue(ticket, now),
             }
         }
         threads
@@ -165,8 +167,8 @@ impl Queue {
             .is_some_and(|running| running.leash.abort(reason))
     }
 
-    /// Stops every statement, and returns the jobs that were waiting.
-    pub(super) fn close(&mut self, reason: &Error) -> Vec<Job> {
+    /// Stops every statement, and returns the tickets that were waiting.
+    pub(super) fn close(&mut self, reason: &Error) -> Vec<Ticket> {
         for running in &self.running {
             running.leash.abort(reason);
         }

@@ -1,12 +1,15 @@
 //! What is done when a statement fails.
+//!
+//! [`Remedy::of`] sorts the failure, and [`Slot::run`] runs the body again where that can help. That
+//! is safe for a write, because its body first asks `db/receipts.rs` whether an attempt that went
+//! unanswered has committed, and sends it again only if it has not.
 
 use std::sync::Arc;
 use std::time::Instant;
 
-use super::Pool;
-use super::job::Intent;
 use super::lines::{LEAST_SHARE, waited_too_long};
-use super::slot::{Slot, name_timeout};
+use super::slot::{Slot, Upstream, name_timeout};
+use super::ticket::Intent;
 use crate::db::schema::Schema;
 use crate::db::{Session, migrate};
 use crate::error::contain;
@@ -26,7 +29,9 @@ enum Remedy {
     FindPrimary,
     /// A table, column or function is missing: NeoGraph's own `drop_schema` was here.
     Repair,
+    /// It lost a race with another transaction, and stored nothing.
     Repeat,
+    /// The error is the answer, and the connection is still good.
     None,
 }
 
@@ -56,18 +61,18 @@ impl Slot {
     /// call started with under half and still timed out, this one needs half.
     pub(super) fn run<T>(
         &mut self,
-        pool: &Pool,
+        upstream: &Upstream,
         intent: Intent,
         deadline: Instant,
         body: impl FnMut(&mut Session) -> Result<T>,
     ) -> Result<T> {
-        let timeout = pool.options.timeout;
+        let timeout = upstream.options.timeout;
         let left = deadline.saturating_duration_since(Instant::now());
         self.unanswered = false;
         if left < timeout / if self.behind { 2 } else { LEAST_SHARE } {
             return Err(waited_too_long(timeout));
         }
-        let result = self.persist(pool, intent, deadline, body);
+        let result = self.persist(upstream, intent, deadline, body);
         let ran_out = |error: &Error| error.kind() == ErrorKind::Timeout;
         self.behind = left < timeout / 2 && result.as_ref().is_err_and(ran_out);
         self.recycle();
@@ -77,7 +82,7 @@ impl Slot {
     /// Runs `body`, and again wherever another try can help.
     fn persist<T>(
         &mut self,
-        pool: &Pool,
+        upstream: &Upstream,
         intent: Intent,
         deadline: Instant,
         mut body: impl FnMut(&mut Session) -> Result<T>,
@@ -88,12 +93,12 @@ impl Slot {
         // To the client, an abort looks like a broken socket.
         let explain = |error: Error| match leash.abort_reason() {
             Some(reason) if error.kind() == ErrorKind::Connection => reason,
-            _ => name_timeout(error, pool, deadline),
+            _ => name_timeout(error, upstream, deadline),
         };
         loop {
             // A failure to connect, or an abort before `body` starts, ends the call: nothing was
             // sent.
-            let session = contain(|| self.sound_session(pool, intent)).map_err(explain)?;
+            let session = contain(|| self.sound_session(upstream, intent)).map_err(explain)?;
             let attempt = || {
                 if remedy == Remedy::Repair {
                     repair(session, deadline)?;
@@ -106,13 +111,13 @@ impl Slot {
             };
             remedy = Remedy::of(&error);
             if remedy == Remedy::FindPrimary {
-                pool.local.doubts.lock().condemned = Some(Instant::now());
+                upstream.doubts.lock().condemned = Some(Instant::now());
             } else if error.kind() == ErrorKind::Timeout {
-                pool.local.doubts.lock().doubted = Some(Instant::now());
+                upstream.doubts.lock().doubted = Some(Instant::now());
             }
             if matches!(remedy, Remedy::Reconnect | Remedy::Abandon) {
                 self.unanswered = true;
-                self.discard(&error, pool);
+                self.discard(&error, upstream);
             }
             match remedy {
                 Remedy::Reconnect | Remedy::FindPrimary if !reconnected => reconnected = true,
@@ -120,7 +125,7 @@ impl Slot {
                 Remedy::Repeat if conflicts < CONFLICT_RETRIES => conflicts += 1,
                 _ => return Err(error),
             }
-            pool.count(|stats| stats.retries += 1);
+            upstream.count(|stats| stats.retries += 1);
         }
     }
 }

@@ -4,8 +4,8 @@ use std::sync::Arc;
 use std::thread::JoinHandle;
 use std::time::Instant;
 
-use super::Pool;
 use super::background::{no_thread, thread};
+use super::dispatch::Pool;
 use super::lines::waited_too_long;
 use super::queue::Next;
 use crate::Result;
@@ -26,14 +26,14 @@ impl Pool {
     }
 
     fn work(&self) {
-        let mut state = self.local.state.lock();
+        let mut schedule = self.scheduler.schedule.lock();
         while !self.is_closed() {
             let now = Instant::now();
-            if let Next::Job(_) = state.queue.next(now) {
-                self.run_next(state, now);
-                state = self.local.state.lock();
+            if let Next::Ticket(_) = schedule.queue.next(now) {
+                self.run_next(schedule, now);
+                schedule = self.scheduler.schedule.lock();
             } else {
-                state = self.local.work.wait(state, None);
+                schedule = self.scheduler.work.wait(schedule, None);
             }
         }
     }
@@ -41,26 +41,26 @@ impl Pool {
     /// Fails calls whose time runs out in the queue, and ends pauses and the holding back of
     /// writes. It runs no statement, so it is on time whatever the workers wait for.
     fn keep_time(&self) {
-        let mut state = self.local.state.lock();
+        let mut schedule = self.scheduler.schedule.lock();
         while !self.is_closed() {
             let now = Instant::now();
-            let expired = state.queue.lines.tick(now);
+            let expired = schedule.queue.lines.tick(now);
             if expired.is_empty() {
-                state.alarm = None;
-                let (_, has_job) = Self::plan(&mut state, now);
-                if has_job {
-                    self.local.work.notify_one();
+                schedule.alarm = None;
+                let (_, has_ticket) = schedule.plan(now);
+                if has_ticket {
+                    self.scheduler.work.notify_one();
                 }
-                let alarm = state.alarm;
-                state = self.local.timer.wait(state, alarm);
+                let alarm = schedule.alarm;
+                schedule = self.scheduler.timer.wait(schedule, alarm);
                 continue;
             }
-            drop(state);
-            for job in expired {
-                let error = job.failure(waited_too_long(self.options.timeout));
-                self.answer(&job.caller, Err(error));
+            drop(schedule);
+            for ticket in expired {
+                let error = ticket.failure(waited_too_long(self.options.timeout));
+                self.answer(&ticket.caller, Err(error));
             }
-            state = self.local.state.lock();
+            schedule = self.scheduler.schedule.lock();
         }
     }
 }

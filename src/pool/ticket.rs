@@ -40,23 +40,24 @@ pub(super) enum Work {
 }
 
 impl Work {
-    fn change(&self) -> Option<&Change> {
+    pub(super) fn write(&self) -> Option<&Write> {
         match self {
-            Self::Write(write) => Some(write.change()),
+            Self::Write(write) => Some(write),
             Self::Task(..) => None,
         }
     }
 
+    fn change(&self) -> Option<&Change> {
+        self.write().map(Write::change)
+    }
+
     /// The memory that it holds while it waits.
     pub(super) fn bytes(&self) -> usize {
-        match self {
-            Self::Write(write) => write.bytes(),
-            Self::Task(..) => 0,
-        }
+        self.write().map_or(0, Write::bytes)
     }
 }
 
-pub(super) struct Job {
+pub(super) struct Ticket {
     /// The order of arrival, given by the queue.
     pub(super) id: u64,
     pub(super) caller: Arc<Caller>,
@@ -70,19 +71,16 @@ pub(super) struct Job {
     pub(super) alone: bool,
 }
 
-/// What became of a job while it had a connection.
+/// What became of a ticket while it had a connection.
 pub(super) enum Outcome {
     Finished(Result<()>),
     /// It needs a connection again.
     Again,
 }
 
-impl Job {
+impl Ticket {
     pub(super) fn new(caller: Arc<Caller>, work: Work, now: Instant, deadline: Instant) -> Self {
-        let weight = match &work {
-            Work::Write(write) => write.bytes_written(),
-            Work::Task(_) => 0,
-        };
+        let weight = work.write().map_or(0, Write::bytes_written);
         // Nothing bounds the size of a thread, so its deletion may take long.
         let alone = weight > BATCH_BYTES / 2 || matches!(work.change(), Some(Change::Delete(_)));
         Self {
@@ -98,10 +96,7 @@ impl Job {
 
     /// The thread that it writes to, if it is a write.
     pub(super) fn thread_id(&self) -> Option<&str> {
-        match &self.work {
-            Work::Write(write) => Some(write.thread_id()),
-            Work::Task(..) => None,
-        }
+        self.work.write().map(Write::thread_id)
     }
 
     /// Whether it can share a statement with another write to its own thread.
