@@ -4,6 +4,7 @@
 //! sender and the operator do.
 
 pub(crate) mod progress;
+mod rewind;
 
 use serde::{Deserialize, Serialize};
 

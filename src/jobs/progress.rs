@@ -2,16 +2,17 @@
 
 use serde::Serialize;
 
+use super::rewind::rewind;
 use crate::Result;
 use crate::db::jobs::JobRow;
 use crate::db::summary::{RunState, summaries};
-use crate::db::{Session, tables};
+use crate::db::{Scope, Session, Transaction};
 
 /// How far a job's earlier attempts brought its run.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Progress {
-    /// They saved nothing, so the job's input or answer has still to be given.
+    /// They saved nothing on the root, so the job's input or answer has still to be given.
     None,
     /// They left the run under way. It has to be resumed, without that input or answer.
     Unfinished,
@@ -19,19 +20,25 @@ pub enum Progress {
     Done,
 }
 
-/// The progress of a job that has just been taken, so that its claim keeps the family as it is.
+/// The progress of a job that has just been taken. It also [rewinds](rewind) the family's subgraphs,
+/// so that acting on that progress is right for them too.
 ///
-/// `job.started_from` was the root's latest checkpoint when the job first started, at the server's
-/// time `job.started_us`.
+/// Only the root counts, because the store cannot tell an input from an answer, and the root's next
+/// checkpoint is the first to hold either for good.
 pub(crate) fn of(session: &mut Session, job: &JobRow) -> Result<Progress> {
-    if job.attempts == 1 {
+    let Some(started_us) = job.started_us.filter(|_| job.attempts > 1) else {
         return Ok(Progress::None);
-    }
+    };
     let root = [job.thread_id.clone()];
-    let root = tables::snapshot(session, |it| summaries(it, &root, Some(1)))?.remove(0);
-    Ok(match root.state {
-        _ if root.latest == job.started_from => Progress::None,
-        RunState::Unfinished => Progress::Unfinished,
-        RunState::Waiting | RunState::Finished => Progress::Done,
+    // A repeat finds nothing more to erase, so an unanswered commit need not be remembered.
+    Transaction::default().run(session, Scope::Writing(&root[0]), |session| {
+        let summary = summaries(session, &root, Some(1))?.remove(0);
+        let progress = match summary.state {
+            _ if summary.latest == job.started_from => Progress::None,
+            RunState::Unfinished => Progress::Unfinished,
+            RunState::Waiting | RunState::Finished => return Ok(Progress::Done),
+        };
+        rewind(session, &root[0], started_us, progress == Progress::None)?;
+        Ok(progress)
     })
 }

@@ -83,6 +83,12 @@ pub(crate) fn is_subgraph(thread_id: &str) -> bool {
     parent_name(untenant(thread_id).1).is_some()
 }
 
+/// Whether it is a `per_thread` subgraph's, where each call adds its input to the last call's state.
+pub(crate) fn outlives_its_call(thread_id: &str) -> bool {
+    let scoped = untenant(thread_id).1.strip_prefix(SUBGRAPH);
+    scoped.is_some_and(|it| it.starts_with(SCOPES[0]))
+}
+
 /// Whether `thread_id` is below `ancestor`, at any depth.
 pub(crate) fn descends(thread_id: &str, ancestor: &str) -> bool {
     ancestors(thread_id).any(|id| id == ancestor)

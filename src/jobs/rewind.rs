@@ -1,0 +1,104 @@
+//! Erasing what a dead attempt saved in subgraphs, where going on from it would be wrong.
+//!
+//! A subgraph saves on a thread of its own, and its root saves only once the subgraph has ended or
+//! paused. So a worker can die with a subgraph ahead of its root. The engine resumes a subgraph from
+//! its latest checkpoint, and hands it whatever answer the root was given. That is right, except:
+//!
+//! - The subgraph has paused and the root has not. Nobody has seen that question, yet a resume
+//!   would answer it, or pass its gate. With the pause erased, the subgraph comes to it again.
+//! - The root has saved nothing, so the job's input or answer will be given again, and a subgraph
+//!   would add it to a state that has it already. Then all that the job saved is erased, because
+//!   other subgraphs' steps and the pending writes may rest on that subgraph's.
+//!
+//! The values of erased checkpoints stay until a `prune`, as later ones may be patches on them.
+
+use crate::db::family::descendants;
+use crate::db::load::{self, Pick};
+use crate::db::{Session, params, retention, tables};
+use crate::{Result, lineage};
+
+/// The engine appends each answer to the channel of this name, in the root and in the subgraph.
+const MESSAGES: &str = "messages";
+
+/// When a row was saved, in Unix microseconds by the server's clock.
+const SAVED_US: &str = "neograph_pg_micros_v3(ngpg_saved_at)";
+
+/// A subgraph's checkpoint that its root does not account for.
+struct Ahead {
+    id: String,
+    is_pause: bool,
+    is_last: bool,
+}
+
+/// Rewinds the family of a job that first started at `started_us`. `starts_afresh` says that the
+/// root has saved nothing since. Call it in a transaction that has the family's lock.
+pub(super) fn rewind(
+    session: &mut Session,
+    root: &str,
+    started_us: i64,
+    starts_afresh: bool,
+) -> Result<()> {
+    let mut threads = descendants(session, &[root.to_owned()])?.remove(0);
+    let ahead = ahead_of_root(session, root, &threads, started_us)?;
+    let (mut doomed, mut steps, mut would_repeat) = (Vec::new(), Vec::new(), false);
+    for (thread_id, mut ahead) in threads.iter().zip(ahead) {
+        let key = |checkpoint: Ahead| (thread_id.as_str(), checkpoint.id);
+        let pauses = ahead.iter().take_while(|it| it.is_pause).count();
+        doomed.extend(ahead.drain(..pauses).map(key));
+        if let Some(latest) = ahead.first().filter(|_| starts_afresh && !would_repeat) {
+            would_repeat = takes_input_again(session, thread_id, latest)?;
+        }
+        steps.extend(ahead.into_iter().map(key));
+    }
+    if !would_repeat {
+        return retention::delete_checkpoints(session, &doomed);
+    }
+    doomed.extend(steps);
+    retention::delete_checkpoints(session, &doomed)?;
+    threads.push(root.to_owned());
+    let sql = format!(
+        "DELETE FROM neograph_checkpoint_writes WHERE thread_id = ANY ($1) AND {SAVED_US} > $2"
+    );
+    session.query(&sql, &params![threads, started_us]).map(drop)
+}
+
+/// For each subgraph, the checkpoints that the job saved after the root's latest, newest first.
+fn ahead_of_root(
+    session: &mut Session,
+    root: &str,
+    subgraphs: &[String],
+    started_us: i64,
+) -> Result<Vec<Vec<Ahead>>> {
+    let sql = format!(
+        "SELECT greatest($2, (
+            SELECT {SAVED_US} FROM neograph_checkpoints WHERE thread_id = $1
+            ORDER BY {{newest_first}} LIMIT 1
+        ))"
+    );
+    let since: i64 = tables::read(session, &sql, &params![root, started_us])?[0].get(0);
+    let sql = format!(
+        r#"SELECT checkpoint_id, {{is_pause}}, next_nodes <@ '["__end__"]'
+        FROM neograph_checkpoints WHERE thread_id = asked.thread_id AND {SAVED_US} > $2
+        ORDER BY {{newest_first}}"#
+    );
+    let ahead = |row: &postgres::Row| Ahead {
+        id: row.get(0),
+        is_pause: row.get(1),
+        is_last: row.get(2),
+    };
+    let each = tables::read_each(session, subgraphs, &sql, &params![since])?;
+    Ok(Vec::from_iter(
+        each.iter().map(|rows| rows.iter().map(ahead).collect()),
+    ))
+}
+
+/// Whether the job, done afresh, could add its input or answer to the subgraph's `latest` state.
+fn takes_input_again(session: &mut Session, thread_id: &str, latest: &Ahead) -> Result<bool> {
+    if lineage::outlives_its_call(thread_id) {
+        return Ok(true);
+    } else if latest.is_last {
+        return Ok(false);
+    }
+    let checkpoint = load::one(session, Pick::InThread(thread_id, &latest.id))?;
+    Ok(checkpoint.is_some_and(|it| it.channel_values.channel(MESSAGES).is_some()))
+}
