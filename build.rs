@@ -2,9 +2,10 @@
 
 fn main() {
     println!("cargo::rerun-if-changed=src/bridge/ffi.rs");
+    println!("cargo::rerun-if-changed=src/bridge/types.rs");
     println!("cargo::rerun-if-changed=src/cpp/callbacks.h");
     #[cfg(feature = "bridge")]
-    cxx_build::bridge("src/bridge/ffi.rs")
+    cxx_build::bridges(["src/bridge/types.rs", "src/bridge/ffi.rs"])
         .include("src/cpp")
         .std("c++17")
         .compile("neograph-pg-bridge");

@@ -42,7 +42,8 @@ function(neograph_pg_add_rust_archive store)
     set(copy COMMAND "${CMAKE_COMMAND}" -E copy_if_different)
     set(copies ${copy} "${NEOGRAPH_PG_CARGO_TARGET_DIR}/release/libneograph_pg.a" "${rust_archive}")
     set(outputs "${rust_archive}")
-    foreach(header IN ITEMS neograph-pg/src/bridge/ffi.rs.h rust/cxx.h)
+    foreach(header IN ITEMS neograph-pg/src/bridge/ffi.rs.h neograph-pg/src/bridge/types.rs.h
+                            rust/cxx.h)
         list(APPEND copies ${copy} "${NEOGRAPH_PG_CARGO_TARGET_DIR}/cxxbridge/${header}"
              "${rust_output}/${header}")
         list(APPEND outputs "${rust_output}/${header}")

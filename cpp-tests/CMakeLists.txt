@@ -24,7 +24,7 @@ target_link_libraries(neograph_pg_tests PRIVATE neograph_pg_support GTest::gtest
 # These exercise the adapter. The others spend their time in the host's prebuilt libraries, which
 # a sanitizer cannot see into, or assert on elapsed time.
 set(sanitized "Admin.*:Claims.*:Coroutines.*:Errors.*:Exactness.*:Hooks.*:Lifetime.*:Model.*")
-string(APPEND sanitized ":Memory.*:StalledTransfer.*:Stats.*:Transfer.*")
+string(APPEND sanitized ":Jobs.*:Memory.*:StalledTransfer.*:Stats.*:Transfer.*")
 set(discovery NO_PRETTY_VALUES DISCOVERY_MODE PRE_TEST DISCOVERY_TIMEOUT 60 PROPERTIES TIMEOUT 300)
 gtest_discover_tests(neograph_pg_tests TEST_FILTER "${sanitized}" ${discovery} LABELS sanitize)
 gtest_discover_tests(neograph_pg_tests TEST_FILTER "-${sanitized}" ${discovery})

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 import math
 import operator
 from collections.abc import Iterable, Sequence
@@ -36,6 +37,23 @@ def text(name: str, value: str | bytes) -> str:
 
 def maybe_text(name: str, value: str | None) -> str | None:
     return None if value is None else text(name, value)
+
+
+def json_text(name: str, value: object) -> str:
+    """The application's own JSON, which travels to the store inside a string."""
+    try:
+        dumped = json.dumps(
+            value, ensure_ascii=False, allow_nan=False, separators=(",", ":")
+        )
+    except TypeError as error:
+        raise TypeError(f"{name} is not JSON: {error}") from None
+    except ValueError as error:
+        raise ValueError(f"{name} is not JSON: {error}") from None
+    return text(name, dumped)
+
+
+def maybe_json_text(name: str, value: object) -> str | None:
+    return None if value is None else json_text(name, value)
 
 
 def texts(name: str, values: Iterable[str]) -> list[str]:

@@ -26,6 +26,17 @@ def reply(ended: _native.Operation) -> Any:
     return json.loads(ended.take_json())
 
 
+def stored(text: str | None, owner: str) -> Any:
+    """The application's own JSON, which travels from the store inside a string."""
+    if text is None:
+        return None
+    try:
+        return json.loads(text)
+    except RecursionError:
+        # Slower, but it reaches the store's limit on nesting.
+        return _native.stored_value(text, owner)
+
+
 def record(kind: type[T], members: dict[str, Any]) -> T:
     """A dataclass from the members of a reply that it has fields for."""
     names = {field.name for field in dataclasses.fields(kind)}  # type: ignore[arg-type]
@@ -48,7 +59,7 @@ async def run_async(
     """Runs an operation while the event loop goes on, and reads it. It takes no thread.
 
     Cancelling the task cancels the operation, unless it `outlives_task`. If the operation
-    won a claim just then, closing it releases that.
+    won a claim just then, closing it gives that back.
     """
     loop, ended = asyncio.get_running_loop(), asyncio.Event()
     with closing(operation):

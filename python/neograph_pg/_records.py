@@ -8,6 +8,8 @@ from typing import Any, Literal
 from neograph_engine import CheckpointPhase
 
 RunState = Literal["waiting", "unfinished", "finished"]
+JobState = Literal["queued", "running", "set_aside", "done", "stale", "cancelled"]
+Progress = Literal["none", "unfinished", "done"]
 
 
 @dataclass(frozen=True)
@@ -18,7 +20,9 @@ class Fate:
     checkpoints: int
     """How many would go."""
     spared: (
-        Literal["family_active", "waiting", "program", "claimed", "needed_to_resume"]
+        Literal[
+            "family_active", "waiting", "program", "claimed", "job", "needed_to_resume"
+        ]
         | None
     )
     """Why more stay."""
@@ -88,7 +92,24 @@ class ThreadInfo:
     """In a list of families, how many other threads it has."""
     claimed: bool
     latest: str | None = None
-    """The id of its latest checkpoint, to `claim` it `at`."""
+    """The id of its latest checkpoint, to `claim` it or `submit` to it `at`."""
+    labels: dict[str, Any] = field(default_factory=dict, hash=False)
+
+
+@dataclass(frozen=True)
+class JobInfo:
+    """One line of `jobs`."""
+
+    thread_id: str
+    job_id: str
+    job: Any = field(hash=False)
+    """None once the job has ended."""
+    state: JobState
+    """A job is set aside when its workers keep dying, and stale when its thread had left
+    the checkpoint `at`."""
+    at: str | None
+    attempts: int
+    submitted_at: int
 
 
 @dataclass(frozen=True)

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import builtins
 from collections.abc import AsyncIterator, Callable, Sequence
-from contextlib import asynccontextmanager, suppress
-from typing import TYPE_CHECKING, Literal, NoReturn
+from contextlib import asynccontextmanager
+from typing import TYPE_CHECKING, Any, Literal, NoReturn
 
 from neograph_engine import Checkpoint, PendingWrite
 
@@ -18,23 +18,23 @@ from ._arguments import (
     encoded,
     flag,
     key_list,
+    maybe_json_text,
     maybe_text,
     milliseconds,
     text,
 )
-from ._claim import Claim
-from ._errors import CheckpointError
+from ._claim import Claim, won_claim
 from ._hooks import CallReport, Login, call_hook, password_hook
+from ._jobs import Jobs
 from ._memory import Memory
 from ._operations import record, request, run, run_async
 from ._records import Stats
-from ._upkeep import Upkeep
 
 if TYPE_CHECKING:
     from typing_extensions import Self
 
 
-class PostgresCheckpointStore(Upkeep):
+class PostgresCheckpointStore(Jobs):
     """Checkpoints in PostgreSQL, for `engine.set_checkpoint_store`.
 
     Any thread may call any method, and so may a forked child, which connects for itself.
@@ -163,6 +163,7 @@ class PostgresCheckpointStore(Upkeep):
         ttl: Duration = 30,
         wait: Duration = 0,
         at: str | None = None,
+        job: Any = None,
     ) -> Claim:
         """Makes the caller the only holder of a thread, or fails as "conflict".
 
@@ -178,9 +179,12 @@ class PostgresCheckpointStore(Upkeep):
             at: Refuses the claim as "conflict" unless this is the id of the latest
                 checkpoint of the family's root. It ties an approval to the question
                 that was shown.
+            job: Is recorded as a job that this claim runs, and that another worker
+                takes over if the holder dies. The claim then also waits for the
+                family's earlier jobs.
         """
-        claiming = self._claiming(thread_id, ttl, wait, at)
-        return Claim(run(claiming, _native.Operation.take_claim))
+        claiming = self._claiming(thread_id, ttl, wait, at, job)
+        return run(claiming, won_claim)
 
     @asynccontextmanager
     async def claim_async(
@@ -190,19 +194,15 @@ class PostgresCheckpointStore(Upkeep):
         ttl: Duration = 30,
         wait: Duration = 0,
         at: str | None = None,
+        job: Any = None,
     ) -> AsyncIterator[Claim]:
         """`claim` for `async with`. It takes no executor thread, and can be cancelled."""
-        claiming = self._claiming(thread_id, ttl, wait, at)
-        claim = Claim(await run_async(claiming, _native.Operation.take_claim))
-        try:
+        claiming = self._claiming(thread_id, ttl, wait, at, job)
+        async with await run_async(claiming, won_claim) as claim:
             yield claim
-        finally:
-            # The block's work stands, and a claim that cannot be released lapses.
-            with suppress(CheckpointError):
-                await claim.release_async()
 
     def _claiming(
-        self, thread_id: str, ttl: Duration, wait: Duration, at: str | None
+        self, thread_id: str, ttl: Duration, wait: Duration, at: str | None, job: Any
     ) -> _native.Operation:
         return request(
             self,
@@ -211,6 +211,7 @@ class PostgresCheckpointStore(Upkeep):
             ttl=duration("ttl", ttl),
             wait=duration("wait", wait),
             at=maybe_text("at", at),
+            job=maybe_json_text("job", job),
         )
 
     def memory(self) -> Memory:

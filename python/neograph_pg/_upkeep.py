@@ -3,10 +3,9 @@
 from __future__ import annotations
 
 import builtins
-import json
 import os
 from collections.abc import Iterable
-from typing import IO, Any, get_args
+from typing import IO, Any, Literal, get_args
 
 from neograph_engine import CheckpointPhase
 
@@ -17,11 +16,13 @@ from ._arguments import (
     count,
     duration,
     flag,
+    json_text,
+    maybe_json_text,
     maybe_text,
     text,
     texts,
 )
-from ._operations import record, reply, request, run
+from ._operations import record, reply, request, run, stored
 from ._records import (
     Diff,
     Fate,
@@ -38,6 +39,12 @@ from ._transfer import export_to, import_from
 def _removed(it: dict[str, Any]) -> Removed:
     it["fates"] = [record(Fate, {**fate, **fate["removed"]}) for fate in it["fates"]]
     return record(Removed, it)
+
+
+def _thread_info(it: dict[str, Any]) -> ThreadInfo:
+    # Encrypted labels are null to a store without keys.
+    labels = stored(it["labels"], it["thread_id"]) or {}
+    return record(ThreadInfo, {**it, "labels": labels})
 
 
 def _entry(it: dict[str, Any]) -> HistoryEntry:
@@ -60,8 +67,11 @@ class Upkeep(_native.Store):
         families: bool = False,
         state: RunState | None = None,
         family_of: str | None = None,
+        labels: dict[str, Any] | None = None,
+        order: Literal["id", "recent"] = "id",
+        after_activity: int | None = None,
     ) -> builtins.list[ThreadInfo]:
-        """One page of threads, ordered by id.
+        """One page of threads, by id or with the most recent first.
 
         `threads(families=True, state="waiting")` lists the runs that await an approval.
 
@@ -69,7 +79,10 @@ class Upkeep(_native.Store):
             after: The last id of the page before.
             families: One entry for a thread and its subgraphs, under its id.
             family_of: Only this thread's family, the root first.
+            labels: Only families that have each of these labels.
+            after_activity: With "recent", the `last_activity` of the thread `after`.
         """
+        choice("order", order, "id", "recent")
         if state is not None:
             choice("state", state, *get_args(RunState))
         page = self._ask(
@@ -80,8 +93,24 @@ class Upkeep(_native.Store):
             families=flag("families", families),
             state=state,
             family_of=maybe_text("family_of", family_of),
+            labels=maybe_json_text("labels", labels),
+            order=order,
+            after_activity=after_activity,
         )
-        return [record(ThreadInfo, thread) for thread in page]
+        return [_thread_info(thread) for thread in page]
+
+    def thread(self, thread_id: str) -> ThreadInfo | None:
+        """A thread's family, as `threads` lists it."""
+        found = self._ask("thread", thread_id=text("thread_id", thread_id))
+        return None if found is None else _thread_info(found)
+
+    def set_labels(self, thread_id: str, labels: dict[str, Any]) -> None:
+        """Replaces a family's labels, such as its title and owner. `{}` removes them."""
+        self._ask(
+            "set_labels",
+            thread_id=text("thread_id", thread_id),
+            labels=json_text("labels", labels),
+        )
 
     def history(
         self,
@@ -100,9 +129,7 @@ class Upkeep(_native.Store):
             "history",
             thread_id=text("thread_id", thread_id),
             before=maybe_text("before", before),
-            metadata=None
-            if metadata is None
-            else json.dumps(metadata, allow_nan=False),
+            metadata=maybe_json_text("metadata", metadata),
             limit=count("limit", limit),
         )
         return [_entry(entry) for entry in page]

@@ -3,9 +3,9 @@
 use cxx::SharedPtr;
 
 use super::convert::{text, thread};
-use super::ffi::shared::{self, BudgetIn, CheckpointIn, JournalOut, Policy};
 use super::handle::Handle;
 use super::operation::{Operation, Reply};
+use super::types::shared::{self, BudgetIn, CheckpointIn, JournalOut, Policy};
 use crate::{BudgetChange, Decision, Error, Journal, Json, Result, Store};
 
 impl Handle {

@@ -1,6 +1,6 @@
 //! The crate's types, from and to those that cross.
 
-use super::ffi::shared::{
+use super::types::shared::{
     BarrierOut, CheckpointIn, CheckpointOut, Failure, Kind, Name, WriteIn, WriteOut,
 };
 use crate::{Checkpoint, Error, ErrorKind, Json, MAX_CALL_BYTES, PendingWrite, Phase, Result};

@@ -5,9 +5,9 @@ use std::sync::Arc;
 use cxx::SharedPtr;
 
 use super::convert::{checkpoint_id, text, thread};
-use super::ffi::shared::{CheckpointIn, Failure, Hooks, Settings, WriteIn};
 use super::operation::{Operation, Reply};
 use super::options::options;
+use super::types::shared::{CheckpointIn, Failure, Hooks, Settings, WriteIn};
 use crate::error::contain;
 use crate::{Call, ErrorKind, Result, Store};
 

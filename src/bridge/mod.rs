@@ -13,3 +13,4 @@ mod memory;
 mod operation;
 mod options;
 mod request;
+mod types;

@@ -4,7 +4,7 @@ use std::sync::{Arc, Weak};
 
 use cxx::SharedPtr;
 
-use super::ffi::shared::{CheckpointOut, Failure, Waker, WriteOut};
+use super::types::shared::{CheckpointOut, Failure, Waker, WriteOut};
 use crate::error::contain;
 use crate::sync::Mutex;
 use crate::{Call, Canceller, Checkpoint, Claim, Error, ErrorKind, PendingWrite, Result, Store};
@@ -19,16 +19,17 @@ pub(super) enum Reply {
     Claim(Won),
 }
 
-/// A claim that its caller has not taken yet, and never will if it was cancelled just then.
+/// A claim that its caller has not taken yet, and never will if it was cancelled just then. There
+/// is none if `next_job` found no job.
 pub(super) struct Won {
     pub(super) claim: Option<Claim>,
     pub(super) store: Weak<Store>,
 }
 
 impl Drop for Won {
-    /// Releases it without waiting, since this may be an event loop's thread, or the pool's.
+    /// Gives it back without waiting, since this may be an event loop's thread, or the pool's.
     fn drop(&mut self) {
-        let _ = contain(|| Ok(self.claim.take().map(|claim| claim.release().start(drop))));
+        let _ = contain(|| Ok(self.claim.take().map(|claim| claim.give_back().start(drop))));
     }
 }
 

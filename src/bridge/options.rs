@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use cxx::SharedPtr;
 
-use super::ffi::shared::{Hooks, Kind, Layout, ReportOut, Settings};
+use super::types::shared::{Hooks, Kind, Layout, ReportOut, Settings};
 use crate::{Durability, Key, Observer, Options, PasswordSource, Result, Storage};
 
 pub(super) fn options(settings: &Settings, hooks: &SharedPtr<Hooks>) -> Result<Options> {

@@ -1,4 +1,4 @@
-//! The calls whose arguments and results cross as JSON: upkeep, counters and claims.
+//! The calls whose arguments and results cross as JSON: upkeep, counters, claims and jobs.
 //!
 //! The names in that JSON are those of the crate's own options and results, so nothing here or in
 //! the Python module spells out a field. Stored JSON, such as metadata, travels inside a string.
@@ -12,19 +12,28 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
-use super::ffi::shared::Stream;
 use super::handle::Handle;
 use super::operation::{Operation, Reply, Won};
+use super::types::shared::Stream;
 use crate::error::contain;
 use crate::sync::Mutex;
-use crate::{Call, ClaimOptions, Diff, Error, Fate, Removed, Result, Store};
+use crate::{
+    Call, Claim, ClaimOptions, Diff, Error, Fate, Json, Removed, Result, Store, SubmitOptions,
+};
 
-#[derive(Deserialize)]
-struct ClaimArguments {
+/// The arguments of the methods for claims, jobs and labels, each of which gives only its own.
+#[derive(Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+struct FamilyArguments {
     thread_id: String,
+    prefix: String,
     ttl: Duration,
     wait: Duration,
     at: Option<String>,
+    key: Option<String>,
+    job: Option<Json>,
+    job_id: String,
+    labels: Json,
 }
 
 #[derive(Deserialize)]
@@ -77,7 +86,28 @@ impl Handle {
             "blob_count" => self.answer(|store| Ok(store.blob_count())),
             "drop_schema" => self.answer(|store| Ok(store.drop_schema())),
             "stats" => Operation::ended(contain(|| Ok(Reply::json(self.store()?.stats())))),
-            "claim" => self.claim(arguments),
+            "claim" => self.claiming(arguments, |store, it, options| {
+                store.claim_if(&it.thread_id, it.at, it.job, options)
+            }),
+            "next_job" => self.claiming(arguments, |store, it, options| {
+                store.next_job(&it.prefix, options)
+            }),
+            "submit" => self.about_family(arguments, |store, it| {
+                let (at, key) = (it.at, it.key);
+                let job = it.job.unwrap_or_default();
+                store.submit(&it.thread_id, job, SubmitOptions { at, key })
+            }),
+            "jobs" => self.answer(|store| Ok(store.jobs(parse(arguments)?))),
+            "retry_job" => self.about_family(arguments, |store, it| {
+                store.retry_job(&it.thread_id, &it.job_id)
+            }),
+            "cancel_job" => self.about_family(arguments, |store, it| {
+                store.cancel_job(&it.thread_id, &it.job_id)
+            }),
+            "set_labels" => self.about_family(arguments, |store, it| {
+                store.set_labels(&it.thread_id, it.labels)
+            }),
+            "thread" => self.about_family(arguments, |store, it| store.thread(&it.thread_id)),
             _ => Operation::ended(Err(Error::invalid(format!("no method {method:?}")))),
         }
     }
@@ -120,16 +150,29 @@ impl Handle {
         })
     }
 
-    fn claim(&self, arguments: &[u8]) -> Box<Operation> {
+    fn about_family<T: Serialize + Send + 'static>(
+        &self,
+        arguments: &[u8],
+        make: impl FnOnce(&Store, FamilyArguments) -> Call<T>,
+    ) -> Box<Operation> {
+        self.answer(|store| Ok(make(store, parse(arguments)?)))
+    }
+
+    /// An operation that gives a claim, or perhaps none.
+    fn claiming<T: Into<Option<Claim>> + Send + 'static>(
+        &self,
+        arguments: &[u8],
+        make: impl FnOnce(&Store, FamilyArguments, ClaimOptions) -> Call<T>,
+    ) -> Box<Operation> {
         let make = |store: &Store| {
-            let it: ClaimArguments = parse(arguments)?;
+            let it: FamilyArguments = parse(arguments)?;
             let (ttl, wait) = (it.ttl, it.wait);
-            Ok(store.claim_if(&it.thread_id, it.at, None, ClaimOptions { ttl, wait }))
+            Ok(make(store, it, ClaimOptions { ttl, wait }))
         };
         // Weak, so that destroying the store still ends a claim's wait.
         let store = self.store().map(Arc::downgrade).unwrap_or_default();
         self.operation(make, |claim| {
-            let claim = Some(claim);
+            let claim = claim.into();
             Reply::Claim(Won { claim, store })
         })
     }

@@ -2,6 +2,7 @@
 // JSON, and `fill` its reply into records.
 #include "arguments.h"
 #include "impl.h"
+#include "members.h"
 
 #include <array>
 
@@ -11,6 +12,7 @@ namespace {
 
 using bridge::Handle;
 using bridge::request;
+using bridge::take;
 
 /// In the order of `RunState`.
 constexpr std::array<std::string_view, 3> kStates{"waiting", "unfinished", "finished"};
@@ -42,14 +44,27 @@ auto operation_for(const Handle& handle, const Store::SweepOptions& it) {
 }
 
 auto operation_for(const Handle& handle, const Store::ThreadQuery& it) {
-    const json state = it.state ? json(kStates.at(static_cast<std::size_t>(*it.state))) : json();
+    std::optional<std::string> labels;
+    if (!it.labels.is_null()) labels = bridge::dump(it.labels, "the filter on labels");
     return request(handle, "threads",
                    {{"prefix", it.prefix},
                     {"after", it.after},
                     {"limit", it.limit},
                     {"families", it.families},
-                    {"state", state},
-                    {"family_of", it.family_of}});
+                    {"state", bridge::name_of(it.state, kStates)},
+                    {"family_of", it.family_of},
+                    {"labels", labels},
+                    {"order", std::string(it.order == Store::Order::Recent ? "recent" : "id")},
+                    {"after_activity", it.after_activity}});
+}
+
+auto operation_for(const Handle& handle, const std::string& thread_id) {
+    return request(handle, "thread", {{"thread_id", thread_id}});
+}
+
+auto labelling(const Handle& handle, const std::string& thread_id, const json& labels) {
+    return request(handle, "set_labels",
+                   {{"thread_id", thread_id}, {"labels", bridge::dump(labels, "the labels")}});
 }
 
 auto operation_for(const Handle& handle, const Store::HistoryQuery& it) {
@@ -65,12 +80,6 @@ auto operation_for(const Handle& handle, const Store::HistoryQuery& it) {
 auto operation_for(const Handle& handle, const Store::DiffQuery& it) {
     return request(handle, "diff",
                    {{"thread_id", it.thread_id}, {"from_id", it.from}, {"to_id", it.to}});
-}
-
-/// Sets a plain field from the member of that name. A null leaves the field as it is.
-template <typename Field>
-void take(const json& from, const char* name, Field& field) {
-    if (const json member = from[name]; !member.is_null()) field = member.get<Field>();
 }
 
 void fill(Store::Removed& to, const json& from) {
@@ -101,8 +110,8 @@ void fill(Store::ThreadInfo& to, const json& from) {
     take(from, "subgraphs", to.subgraphs);
     take(from, "claimed", to.claimed);
     take(from, "latest", to.latest);
-    const auto state = std::ranges::find(kStates, from.value("state", ""));
-    to.state = static_cast<Store::RunState>(state - kStates.begin());
+    take(from, "labels", to.labels);
+    take(from, "state", to.state, kStates);
 }
 
 void fill(Store::HistoryEntry& to, const json& from) {
@@ -142,6 +151,11 @@ void fill(Store::Stats& to, const json& from) {
 template <typename Record>
 void fill(std::vector<Record>& to, const json& from) {
     for (const json& each : from) fill(to.emplace_back(), each);
+}
+
+template <typename Record>
+void fill(std::optional<Record>& to, const json& from) {
+    if (!from.is_null()) fill(to.emplace(), from);
 }
 
 template <typename Record>
@@ -197,6 +211,24 @@ std::vector<Store::ThreadInfo> Store::threads(const ThreadQuery& query) {
 
 asio::awaitable<std::vector<Store::ThreadInfo>> Store::threads_async(const ThreadQuery& query) {
     return ask_async<std::vector<ThreadInfo>>(*impl_, query);
+}
+
+std::optional<Store::ThreadInfo> Store::thread(const std::string& thread_id) {
+    return ask<std::optional<ThreadInfo>>(*impl_, thread_id);
+}
+
+asio::awaitable<std::optional<Store::ThreadInfo>> Store::thread_async(
+    const std::string& thread_id) {
+    return ask_async<std::optional<ThreadInfo>>(*impl_, thread_id);
+}
+
+void Store::set_labels(const std::string& thread_id, const json& labels) {
+    impl_->wait(labelling(*impl_->handle, thread_id, labels), bridge::read_nothing);
+}
+
+asio::awaitable<void> Store::set_labels_async(const std::string& thread_id, const json& labels) {
+    return impl_->await([&] { return labelling(*impl_->handle, thread_id, labels); },
+                        bridge::read_nothing);
 }
 
 std::vector<Store::HistoryEntry> Store::history(const HistoryQuery& query) {

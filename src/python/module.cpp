@@ -59,7 +59,9 @@ PYBIND11_MODULE(_native, module) {
     using Released = py::call_guard<WithoutGil>;
     module.def("stored_value", stored_value);
     py::class_<Claim>(module, "Claim")
-        .def("thread_id", [](Claim& it) { return std::string(it.get().thread_id()); })
+        .def("describe", [](Claim& it) { return std::string(it.get().describe()); })
+        .def("accept", [](Claim& it) { it.get().accept(); })
+        .def("retry", [](Claim& it, std::int64_t ms) { return Operation(it.get().retry(ms)); })
         .def("check", [](Claim& it) { return Operation(it.get().check()); })
         .def("release", [](Claim& it) { return Operation(it.get().release()); });
     py::class_<Operation>(module, "Operation")

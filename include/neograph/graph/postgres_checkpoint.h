@@ -89,9 +89,16 @@ public:
         void check() const;
         asio::awaitable<void> check_async() const;
 
-        /// Lets the next worker have the thread. Releasing again does nothing.
+        /// Its job, if it came from `next_job` or was given one.
+        const std::optional<Job>& job() const;
+
+        /// Ends its job, and lets the next worker have the thread. Releasing again does nothing.
         void release();
         asio::awaitable<void> release_async();
+
+        /// Releases it but keeps its job, which a worker takes again after so long.
+        void retry(std::chrono::milliseconds after = {});
+        asio::awaitable<void> retry_async(std::chrono::milliseconds after = {});
 
     private:
         friend PostgresCheckpointStore;
@@ -173,6 +180,40 @@ public:
     asio::awaitable<Claim> claim_async(const std::string& thread_id);
     asio::awaitable<Claim> claim_async(const std::string& thread_id, const ClaimOptions& options);
 
+    /// Records what is to be done to a thread, for `next_job`, and returns the job's id.
+    std::string submit(const std::string& thread_id, const json& job,
+                       const SubmitOptions& options = {});
+    asio::awaitable<std::string> submit_async(const std::string& thread_id, const json& job,
+                                              const SubmitOptions& options = {});
+
+    /// Claims the family of the oldest job that can run. The claim's end ends the job, unless none
+    /// of its methods was ever called, as when a timeout discards it: then the job is given back.
+    std::optional<Claim> next_job(const NextJobOptions& options = {});
+    asio::awaitable<std::optional<Claim>> next_job_async(const NextJobOptions& options = {});
+
+    /// One page of jobs, by thread and then in their order. Ended ones are listed for a week.
+    std::vector<JobInfo> jobs(const JobQuery& query = {});
+    asio::awaitable<std::vector<JobInfo>> jobs_async(const JobQuery& query = {});
+    std::optional<JobInfo> job(const std::string& thread_id, const std::string& job_id);
+    asio::awaitable<std::optional<JobInfo>> job_async(const std::string& thread_id,
+                                                      const std::string& job_id);
+
+    /// Queues a job that was set aside, or ends the delay of its retry. False if it is neither.
+    bool retry_job(const std::string& thread_id, const std::string& job_id);
+    asio::awaitable<bool> retry_job_async(const std::string& thread_id, const std::string& job_id);
+
+    /// Ends a job, and says whether it was open. A worker that is running it loses its claim.
+    bool cancel_job(const std::string& thread_id, const std::string& job_id);
+    asio::awaitable<bool> cancel_job_async(const std::string& thread_id, const std::string& job_id);
+
+    /// Replaces a family's labels with this small object. An empty one removes them.
+    void set_labels(const std::string& thread_id, const json& labels);
+    asio::awaitable<void> set_labels_async(const std::string& thread_id, const json& labels);
+
+    /// A thread's family, as `threads` lists it.
+    std::optional<ThreadInfo> thread(const std::string& thread_id);
+    asio::awaitable<std::optional<ThreadInfo>> thread_async(const std::string& thread_id);
+
     /// Keeps the last checkpoints of one thread or of all, and what they need in order to resume.
     Removed prune(const PruneOptions& options);
     asio::awaitable<Removed> prune_async(const PruneOptions& options);
@@ -191,7 +232,7 @@ public:
     Swept sweep_archive(const SweepOptions& options);
     asio::awaitable<Swept> sweep_archive_async(const SweepOptions& options);
 
-    /// One page of threads, ordered by id.
+    /// One page of threads.
     std::vector<ThreadInfo> threads(const ThreadQuery& query);
     asio::awaitable<std::vector<ThreadInfo>> threads_async(const ThreadQuery& query);
 

@@ -81,6 +81,66 @@ struct __attribute__((visibility("default"))) PostgresCheckpointTypes {
         /// If set, the claim is refused with `Kind::Conflict` unless this is the id of the latest
         /// checkpoint of the family's root. It ties an approval to the question that was shown.
         std::optional<std::string> at = {};
+        /// If set, it is recorded as a job that this claim runs, and that another worker takes over
+        /// if the holder dies. The claim then also waits for the family's earlier jobs.
+        std::optional<json> job = {};
+    };
+
+    struct SubmitOptions {
+        /// If set, the job runs only if this is the root's latest checkpoint when it first starts.
+        std::optional<std::string> at = {};
+        /// A second submit with this key on the family adds nothing, and gives the first job's id.
+        std::optional<std::string> key = {};
+    };
+
+    struct NextJobOptions {
+        std::string prefix = {};  ///< Only jobs of threads whose ids start with this.
+        /// How long the claim outlasts a holder that was killed or frozen.
+        std::chrono::milliseconds ttl = std::chrono::seconds(30);
+        std::chrono::milliseconds wait{0};  ///< How long to wait for a job.
+    };
+
+    /// What a job's earlier attempts did to the run.
+    enum class Progress {
+        None,        ///< Nothing that counts: do the job.
+        Unfinished,  ///< They left it under way: resume it, with no answer.
+        Done,        ///< They brought it to a pause or its end.
+    };
+
+    /// The job that a claim runs.
+    struct Job {
+        std::string job_id;  ///< The same in each attempt, so it serves as an idempotency key.
+        json job;
+        std::uint32_t attempt = 0;  ///< Counts from 1.
+        Progress progress = Progress::None;
+    };
+
+    enum class JobState {
+        Queued,
+        Running,
+        SetAside,  ///< Its workers kept dying. It blocks its family until retried or cancelled.
+        Done,
+        Stale,  ///< It did not run, because its thread had left the checkpoint `at`.
+        Cancelled,
+    };
+
+    struct JobQuery {
+        std::optional<std::string> thread_id = {};
+        std::string prefix = {};
+        std::optional<JobState> state = {};
+        /// The `thread_id` and `job_id` of the last job of the previous page.
+        std::optional<std::pair<std::string, std::string>> after = {};
+        std::size_t limit = 100;
+    };
+
+    struct JobInfo {
+        std::string thread_id;
+        std::string job_id;
+        json job;  ///< Null once the job has ended.
+        JobState state = JobState::Queued;
+        std::string at = {};
+        std::uint32_t attempts = 0;
+        std::int64_t submitted_at = 0;  ///< Unix milliseconds.
     };
 
     struct PruneOptions {
@@ -108,7 +168,8 @@ struct __attribute__((visibility("default"))) PostgresCheckpointTypes {
     struct Fate {
         std::string thread_id;
         std::uint64_t checkpoints = 0;  ///< How many would go.
-        /// Why more stay: "family_active", "waiting", "program", "claimed", "needed_to_resume" or
+        /// Why more stay: "family_active", "waiting", "program", "claimed", "job",
+        /// "needed_to_resume" or
         /// "".
         std::string spared;
     };
@@ -140,6 +201,11 @@ struct __attribute__((visibility("default"))) PostgresCheckpointTypes {
         Finished,
     };
 
+    enum class Order {
+        Id,
+        Recent,  ///< The last active first.
+    };
+
     struct ThreadQuery {
         std::string prefix;
         std::optional<std::string> after;  ///< The last `thread_id` of the previous page.
@@ -147,6 +213,10 @@ struct __attribute__((visibility("default"))) PostgresCheckpointTypes {
         bool families = false;  ///< One entry for a thread and its subgraphs, under its id.
         std::optional<RunState> state = {};
         std::optional<std::string> family_of = {};  ///< Only this thread's family, the root first.
+        json labels = {};  ///< Unless null, only families that have each of these labels.
+        Order order = Order::Id;
+        /// With `Order::Recent`, the `last_activity` of the thread `after`.
+        std::optional<std::int64_t> after_activity = {};
     };
 
     struct ThreadInfo {
@@ -159,7 +229,8 @@ struct __attribute__((visibility("default"))) PostgresCheckpointTypes {
         std::string waiting_at = {};  ///< The node, if it is waiting.
         std::uint64_t subgraphs = 0;  ///< In a list of families, how many other threads it has.
         bool claimed = false;
-        std::string latest = {};  ///< The id of its latest checkpoint, for `ClaimOptions::at`.
+        std::string latest = {};       ///< The id of its latest checkpoint, for `ClaimOptions::at`.
+        json labels = json::object();  ///< Null if they are encrypted and the store has no keys.
     };
 
     struct HistoryQuery {

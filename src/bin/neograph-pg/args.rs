@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use clap::builder::{NonEmptyStringValueParser, PossibleValuesParser, TypedValueParser};
 use clap::{Args, Parser, Subcommand, ValueEnum};
-use neograph_pg::{Json, RunState, Storage};
+use neograph_pg::{JobState, Json, RunState, Storage};
 
 use crate::failure::Exit;
 
@@ -53,11 +53,19 @@ pub enum Command {
     Status(Format),
 
     /// List threads, each with its subgraphs, and say which are waiting
-    #[command(after_help = "Examples:
+    #[command(after_help = r#"Examples:
   neograph-pg threads --prefix order-
+  neograph-pg threads --labels '{"owner":"ada"}' --order recent --limit 20
   neograph-pg threads --state waiting --all --json | jq -r '.[].thread_id'
-  neograph-pg threads --family order-7")]
+  neograph-pg threads --family order-7"#)]
     Threads(Threads),
+
+    /// List jobs, or retry or cancel one
+    #[command(after_help = "Examples:
+  neograph-pg jobs --state set_aside
+  neograph-pg jobs --thread order-7 --json
+  neograph-pg jobs retry order-7 JOB")]
+    Jobs(Jobs),
 
     /// List a thread's checkpoints, last saved first
     #[command(after_help = r#"Examples:
@@ -190,11 +198,59 @@ pub struct Threads {
     /// Only this thread's root and its subgraphs, each in a row of its own
     #[arg(long, value_name = "ID", conflicts_with = "prefix")]
     pub family: Option<String>,
+    /// Only threads that have each of the labels in this JSON object
+    #[arg(long, value_name = "JSON", value_parser = |text: &str| Json::parse(text))]
+    pub labels: Option<Json>,
+    /// By id, or the last active first
+    #[arg(long, default_value = "id", value_parser = ["id", "recent"])]
+    pub order: String,
     /// Start after this thread, the last of the previous page
     #[arg(long, value_name = "ID")]
     pub after: Option<String>,
+    /// With --order recent, that thread's last activity in Unix milliseconds
+    #[arg(long, value_name = "TIME", requires = "after")]
+    pub after_activity: Option<i64>,
     #[command(flatten)]
     pub page: Page,
+}
+
+#[derive(Args)]
+pub struct Jobs {
+    #[command(subcommand)]
+    pub change: Option<JobChange>,
+    /// Only the jobs of this thread's family
+    #[arg(long, value_name = "ID")]
+    pub thread: Option<String>,
+    /// Only the jobs of threads whose id starts with this
+    #[arg(long, value_name = "TEXT", conflicts_with = "thread")]
+    pub prefix: Option<String>,
+    /// Only jobs in this state
+    #[arg(long, value_parser = job_state())]
+    pub state: Option<JobState>,
+    /// Start after a job of this thread, the last of the previous page
+    #[arg(long, value_name = "ID", requires = "after_job")]
+    pub after: Option<String>,
+    /// That job
+    #[arg(long, value_name = "ID", requires = "after")]
+    pub after_job: Option<String>,
+    #[command(flatten)]
+    pub page: Page,
+}
+
+#[derive(Subcommand)]
+pub enum JobChange {
+    /// Queue a job that was set aside, or end the delay of its retry
+    Retry(OneJob),
+    /// End a job. A worker that is running it loses its claim
+    Cancel(OneJob),
+}
+
+#[derive(Args)]
+pub struct OneJob {
+    /// The thread's id
+    pub thread: String,
+    /// The job's id
+    pub job: String,
 }
 
 #[derive(Args)]
@@ -384,6 +440,11 @@ pub struct Migrate {
 fn state() -> impl TypedValueParser<Value = RunState> {
     PossibleValuesParser::new(RunState::ALL.map(RunState::as_str))
         .try_map(|name| RunState::from_name(&name).ok_or("no such state"))
+}
+
+fn job_state() -> impl TypedValueParser<Value = JobState> {
+    PossibleValuesParser::new(JobState::ALL.map(JobState::as_str))
+        .try_map(|name| JobState::from_name(&name).ok_or("no such state"))
 }
 
 fn positive(text: &str) -> Result<usize, &'static str> {

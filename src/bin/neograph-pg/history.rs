@@ -62,25 +62,25 @@ impl Listing for History {
         Left("CHANGED"),
         Left("NOTES"),
     ];
-    const CURSOR: &str = "--before";
 
-    fn fetch(&self, before: Option<String>, limit: usize) -> Outcome<Vec<HistoryEntry>> {
+    fn fetch(&self, last: Option<&HistoryEntry>, limit: usize) -> Outcome<Vec<HistoryEntry>> {
+        let before = last.map(|it| &it.id).or(self.query.before.as_ref());
         let query = HistoryQuery {
-            before: before.clone(),
+            before: before.cloned(),
             limit,
             ..self.query.clone()
         };
         let page = self.store.history(query).wait();
         page.map_err(|error| match before {
             Some(id) if error.kind() == ErrorKind::InvalidInput => {
-                Failure::no_checkpoint(&self.query.thread_id, &id)
+                Failure::no_checkpoint(&self.query.thread_id, id)
             }
             _ => error.into(),
         })
     }
 
-    fn key(entry: &HistoryEntry) -> &str {
-        &entry.id
+    fn next_page(&self, last: &HistoryEntry) -> String {
+        listing::option("--before", &last.id)
     }
 
     fn cells(&self, entry: &HistoryEntry, below: Option<&HistoryEntry>) -> Vec<String> {
@@ -115,8 +115,9 @@ pub fn run(server: &Server, args: args::History) -> Outcome {
     lookup::require_thread(&store, &args.thread)?;
     let before = lookup::checkpoint(&store, &args.thread, args.before.as_deref())?;
     let query = HistoryQuery {
+        before,
         metadata: args.metadata,
         ..HistoryQuery::new(args.thread)
     };
-    listing::print(&History { store, query }, before, &args.page)
+    listing::print(&History { store, query }, &args.page)
 }

@@ -1,6 +1,10 @@
 //! Long lists, fetched and printed a page at a time, as a table or as JSON.
 
+use std::collections::BTreeMap;
+
+use neograph_pg::Json;
 use serde::Serialize;
+use serde_json::value::RawValue;
 use unicode_width::UnicodeWidthStr;
 
 use crate::args::Page;
@@ -64,25 +68,24 @@ pub trait Listing {
     type Item;
 
     const COLUMNS: &[Column];
-    /// The option that takes the key of a page's last item.
-    const CURSOR: &str;
 
-    /// Up to `limit` items, following the one whose key is `cursor`.
-    fn fetch(&self, cursor: Option<String>, limit: usize) -> Outcome<Vec<Self::Item>>;
-    fn key(item: &Self::Item) -> &str;
+    /// Up to `limit` items that follow `last`, or else from where the arguments say to start.
+    fn fetch(&self, last: Option<&Self::Item>, limit: usize) -> Outcome<Vec<Self::Item>>;
+    /// The [options](option) that make the command go on after `last`.
+    fn next_page(&self, last: &Self::Item) -> String;
     /// The item's row. `below` is the item that follows it.
     fn cells(&self, item: &Self::Item, below: Option<&Self::Item>) -> Vec<String>;
     fn json(item: &Self::Item) -> Outcome<impl Serialize>;
 }
 
-pub fn print<L: Listing>(listing: &L, mut cursor: Option<String>, page: &Page) -> Outcome {
+pub fn print<L: Listing>(listing: &L, page: &Page) -> Outcome {
     let mut left = if page.all { usize::MAX } else { page.limit };
     let (mut table, mut array) = (Table::new(L::COLUMNS), JsonArray::default());
-    let mut is_empty = true;
+    let (mut is_empty, mut cursor) = (true, None);
     loop {
         let wanted = left.min(ROWS_PER_FETCH);
         // One more than is wanted tells whether the list goes on.
-        let items = listing.fetch(cursor.take(), wanted + 1)?;
+        let mut items = listing.fetch(cursor.take().as_ref(), wanted + 1)?;
         let shown = &items[..wanted.min(items.len())];
         if page.format.json {
             array.extend(shown.iter().map(L::json).collect::<Outcome<Vec<_>>>()?)?;
@@ -93,7 +96,7 @@ pub fn print<L: Listing>(listing: &L, mut cursor: Option<String>, page: &Page) -
         is_empty &= shown.is_empty();
         left -= shown.len();
         if items.len() > wanted {
-            cursor = shown.last().map(|item| L::key(item).to_owned());
+            cursor = Some(items.swap_remove(wanted - 1));
         }
         if cursor.is_none() || left == 0 {
             break;
@@ -105,17 +108,30 @@ pub fn print<L: Listing>(listing: &L, mut cursor: Option<String>, page: &Page) -
     } else if is_empty {
         output::note("Nothing to list.");
     }
-    if let Some(key) = cursor {
+    if let Some(last) = cursor {
         output::note(format!(
             "There are more: add --all, or {} for the next page.",
-            option(L::CURSOR, &key)
+            listing.next_page(&last)
         ));
     }
     Ok(())
 }
 
+/// The members of `item`, with the one called `name` as the JSON that it holds. The library would
+/// write that inside a string.
+pub fn with_json_member(
+    item: &impl Serialize,
+    name: &str,
+    json: Option<&Json>,
+) -> Outcome<BTreeMap<String, Box<RawValue>>> {
+    let mut members: BTreeMap<_, _> = serde_json::from_str(&serde_json::to_string(item)?)?;
+    let text = json.map_or("null", Json::as_str);
+    members.insert(name.to_owned(), RawValue::from_string(text.to_owned())?);
+    Ok(members)
+}
+
 /// An option that is safe to paste into a shell.
-fn option(name: &str, value: &str) -> String {
+pub fn option(name: &str, value: &str) -> String {
     let is_plain = |c: char| c.is_alphanumeric() || "-_.:/@+".contains(c);
     if value.chars().all(is_plain) {
         format!("{name}={value}")

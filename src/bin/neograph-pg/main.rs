@@ -6,6 +6,7 @@ mod diff;
 mod failure;
 mod findings;
 mod history;
+mod jobs;
 mod key_file;
 mod listing;
 mod lookup;
@@ -42,6 +43,7 @@ fn run(cli: Cli) -> Outcome {
     match cli.command {
         Command::Status(format) => status::run(&server, format),
         Command::Threads(args) => threads::run(&server, args),
+        Command::Jobs(args) => jobs::run(&server, args),
         Command::History(args) => history::run(&server, args),
         Command::Show(args) => show::run(&server, args),
         Command::Diff(args) => diff::run(&server, args),

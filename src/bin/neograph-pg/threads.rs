@@ -1,7 +1,7 @@
 //! `neograph-pg threads`.
 
 use indicatif::{HumanBytes, HumanCount};
-use neograph_pg::{Store, ThreadInfo, ThreadQuery};
+use neograph_pg::{Order, Store, ThreadInfo, ThreadQuery};
 use serde::Serialize;
 
 use crate::failure::Outcome;
@@ -22,6 +22,8 @@ pub const COLUMNS: &[Column] = &[
 pub fn cells(thread: &ThreadInfo) -> Vec<String> {
     let claimed = thread.claimed.then(|| "claimed".to_owned());
     let subgraphs = (thread.subgraphs > 0).then(|| text::counted(thread.subgraphs, "subgraph"));
+    // They are null if they are encrypted and no key was given.
+    let labels = Some(thread.labels.to_string()).filter(|it| it != "{}" && it != "null");
     vec![
         thread.thread_id.clone(),
         HumanCount(thread.checkpoints).to_string(),
@@ -31,8 +33,13 @@ pub fn cells(thread: &ThreadInfo) -> Vec<String> {
             Some(node) => format!("waiting at {node}"),
             None => thread.state.as_str().to_owned(),
         },
-        Vec::from_iter(claimed.into_iter().chain(subgraphs)).join("; "),
+        Vec::from_iter(claimed.into_iter().chain(subgraphs).chain(labels)).join("; "),
     ]
+}
+
+/// The thread as JSON, with its labels as an object and not as text.
+pub fn json(thread: &ThreadInfo) -> Outcome<impl Serialize + use<>> {
+    listing::with_json_member(thread, "labels", Some(&thread.labels))
 }
 
 struct Threads {
@@ -44,19 +51,25 @@ impl Listing for Threads {
     type Item = ThreadInfo;
 
     const COLUMNS: &[Column] = COLUMNS;
-    const CURSOR: &str = "--after";
 
-    fn fetch(&self, after: Option<String>, limit: usize) -> Outcome<Vec<ThreadInfo>> {
-        let query = ThreadQuery {
-            after,
+    fn fetch(&self, last: Option<&ThreadInfo>, limit: usize) -> Outcome<Vec<ThreadInfo>> {
+        let mut query = ThreadQuery {
             limit,
             ..self.query.clone()
         };
+        if let Some(last) = last {
+            query.after = Some(last.thread_id.clone());
+            query.after_activity = (query.order == Order::Recent).then_some(last.last_activity);
+        }
         Ok(self.store.threads(query).wait()?)
     }
 
-    fn key(thread: &ThreadInfo) -> &str {
-        &thread.thread_id
+    fn next_page(&self, last: &ThreadInfo) -> String {
+        let after = listing::option("--after", &last.thread_id);
+        match self.query.order {
+            Order::Id => after,
+            Order::Recent => format!("--after-activity={} {after}", last.last_activity),
+        }
     }
 
     fn cells(&self, thread: &ThreadInfo, _: Option<&ThreadInfo>) -> Vec<String> {
@@ -64,7 +77,7 @@ impl Listing for Threads {
     }
 
     fn json(thread: &ThreadInfo) -> Outcome<impl Serialize> {
-        Ok(thread)
+        json(thread)
     }
 }
 
@@ -76,7 +89,15 @@ pub fn run(server: &Server, args: args::Threads) -> Outcome {
         families: !args.flat && args.family.is_none(),
         state: args.state,
         family_of: args.family,
+        labels: args.labels,
+        order: if args.order == "recent" {
+            Order::Recent
+        } else {
+            Order::Id
+        },
+        after: args.after,
+        after_activity: args.after_activity,
         ..ThreadQuery::default()
     };
-    listing::print(&Threads { store, query }, args.after, &args.page)
+    listing::print(&Threads { store, query }, &args.page)
 }
