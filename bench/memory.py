@@ -122,7 +122,9 @@ def cost(case: Case, store: Any, users: int, threads: int, seconds: float) -> fl
 
 def report(stores: dict[str, Any], users: int, rounds: int, seconds: float) -> None:
     print(f"\n### Among {users * ITEMS:,} items\n")
-    print("| Microseconds a call | From | Ours | LangGraph | Its best setting | Ratio |")
+    print(
+        "| Microseconds a call | From | Ours | LangGraph | Its best setting | Ratio |"
+    )
     print("|---|---|--:|--:|---|--:|")
     for title, threads in ROWS:
         case = CASES[title]
