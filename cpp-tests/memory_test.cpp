@@ -3,6 +3,7 @@
 
 #include <algorithm>
 #include <random>
+#include <sstream>
 #include <tuple>
 
 namespace tests {
@@ -98,6 +99,20 @@ TEST_F(Memory, AConditionalPutNeedsTheItemAsItWasRead) {
     const auto last = memory->get({"u"}, "k").value();
     EXPECT_EQ(last.value, 2);
     EXPECT_EQ(last.created_at, read.created_at);
+}
+
+TEST_F(Memory, IsExportedAndErasedBesideThreads) {
+    const auto store = open();
+    const Namespace customer = {"users", "7"};
+    store->save(start_chat("7/chat"));
+    store->memory()->put(customer, "diet", "tea");
+    std::stringstream file;
+    EXPECT_EQ(store->export_threads({.prefix = "7/", .ns = customer}, file).items, 1u);
+    const auto removed = store->delete_threads({.prefix = "7/", .ns = customer});
+    EXPECT_EQ(removed.threads, 1u);
+    EXPECT_EQ(removed.items, 1u);
+    EXPECT_EQ(store->import_threads(file).items, 1u);
+    EXPECT_EQ(store->memory()->get(customer, "diet").value().value, "tea");
 }
 
 TEST_F(Memory, HasTheStoresErrorsAndHookAndEndsWithIt) {

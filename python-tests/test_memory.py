@@ -2,15 +2,18 @@
 
 import gc
 import importlib.util
+import io
+import re
+import shlex
 import threading
 from datetime import timedelta
 
 import neograph_engine as ng
 import pytest
-from conftest import ENGINE_TESTS
+from conftest import ENGINE_TESTS, HERE
 from database import eventually, failing_as
-from graphs import node
-from neograph_pg import Memory, PostgresCheckpointStore
+from graphs import checkpoint, node
+from neograph_pg import Memory, PostgresCheckpointStore, Removed, Transferred
 
 
 class CountedMemory(Memory):
@@ -18,6 +21,19 @@ class CountedMemory(Memory):
 
     def __len__(self):
         return len(self.search([]))
+
+
+def engine_of(work):
+    definition = {
+        "name": "visits",
+        "channels": {},
+        "nodes": {"remember": node(work)},
+        "edges": [
+            {"from": "__start__", "to": "remember"},
+            {"from": "remember", "to": "__end__"},
+        ],
+    }
+    return ng.GraphEngine.compile(definition, ng.NodeContext())
 
 
 def engine_tests_of_a_store():
@@ -56,17 +72,8 @@ def test_a_node_has_every_method_and_the_engine_keeps_the_store_open(database):
         memory.put(["visits"], "count", count + 1, ttl=3600, if_version=version)
         return []
 
-    definition = {
-        "name": "visits",
-        "channels": {},
-        "nodes": {"remember": node(remember)},
-        "edges": [
-            {"from": "__start__", "to": "remember"},
-            {"from": "remember", "to": "__end__"},
-        ],
-    }
     for visit in (1, 2):
-        engine = ng.GraphEngine.compile(definition, ng.NodeContext())
+        engine = engine_of(remember)
         engine.set_store(PostgresCheckpointStore(database.url, 1).memory())
         gc.collect()
         engine.run(ng.RunConfig(thread_id=f"visit-{visit}"))
@@ -127,3 +134,27 @@ def test_a_call_that_waits_lets_other_threads_run(store, database):
     database.run(lock.format("unlock"))
     putter.join()
     assert store.memory().get(["waits"], "k").value == 1
+
+
+def test_one_call_exports_a_customer_and_one_erases_them(store):
+    memory, customer = store.memory(), {"prefix": "7/", "namespace": ["users", "7"]}
+    store.save(checkpoint("7/chat", 1))
+    memory.put(["users", "7"], "diet", "tea")
+    memory.put(["users", "77"], "diet", "coffee")
+    exported = io.BytesIO()
+    assert store.export_threads(exported, **customer) == Transferred(1, 1, 0, items=1)
+    assert store.delete_threads(**customer) == Removed(1, 1, items=1)
+    assert [item.value for item in memory.search([])] == ["coffee"]
+    assert store.import_threads(io.BytesIO(exported.getvalue())).items == 1
+    assert memory.get(["users", "7"], "diet").value == "tea"
+
+
+def test_the_manuals_recipes_run_as_written(store, command):
+    manual = (HERE.parent / "docs/memory.md").read_text()
+    names = {"store": store, "engine": engine_of(lambda *_: [])}
+    for recipe in re.findall(r"```python\n(.*?)```", manual, re.DOTALL):
+        exec(recipe, names)  # noqa: S102
+    assert names["memory"].get(["users", "7"], "visits").value == 1
+    for line in re.findall(r"^neograph-pg (.*)", manual, re.MULTILINE):
+        assert command(*shlex.split(line))
+    assert names["memory"].search([]) == []

@@ -37,6 +37,8 @@ class Removed:
     checkpoints: int
     fates: list[Fate] = field(default_factory=list, compare=False, repr=False)
     """Only from a dry run."""
+    items: int = 0
+    """Of the long-term memory."""
 
 
 @dataclass(frozen=True)
@@ -73,6 +75,8 @@ class Transferred:
     pending_writes: int
     unchanged: int = 0
     """Families that an import found there already."""
+    items: int = 0
+    """Of the long-term memory."""
 
 
 @dataclass(frozen=True)

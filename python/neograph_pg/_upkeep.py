@@ -198,13 +198,18 @@ class Upkeep(_native.Store):
         thread_ids: Iterable[str] = (),
         *,
         prefix: str | None = None,
+        namespace: Iterable[str] | None = None,
         dry_run: bool = False,
     ) -> Removed:
-        """Erases the threads that are named, or whose ids start so, with their subgraphs."""
+        """Erases the threads that are named, or whose ids start so, with their subgraphs.
+
+        With `namespace`, it then erases the long-term memory under that.
+        """
         removed = self._ask(
             "delete_threads",
             thread_ids=texts("thread_ids", thread_ids),
             prefix=maybe_text("prefix", prefix),
+            namespace=None if namespace is None else texts("namespace", namespace),
             dry_run=flag("dry_run", dry_run),
         )
         return _removed(removed)
@@ -236,16 +241,19 @@ class Upkeep(_native.Store):
         thread_ids: Iterable[str] = (),
         *,
         prefix: str | None = None,
+        namespace: Iterable[str] | None = None,
     ) -> Transferred:
         """Writes whole families to a file as JSON Lines, decrypted and from one snapshot.
 
-        Give either `thread_ids` or `prefix`, which if empty means every thread.
+        Give either `thread_ids` or `prefix`, which if empty means every thread. With
+        either or alone, `namespace` adds the long-term memory under it.
         """
         return export_to(
             self,
             file,
             thread_ids=texts("thread_ids", thread_ids),
             prefix=maybe_text("prefix", prefix),
+            namespace=None if namespace is None else texts("namespace", namespace),
         )
 
     def import_threads(self, file: IO[Any]) -> Transferred:

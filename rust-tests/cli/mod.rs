@@ -5,6 +5,7 @@ mod changing;
 mod foreign;
 mod keys;
 mod looking;
+mod memory;
 mod moving;
 mod runs;
 mod terminal;

@@ -10,6 +10,7 @@ fn convert(store: &Store, to: Storage) -> (u64, u64) {
     let Converted {
         checkpoints,
         skipped,
+        ..
     } = store.convert(to, drop).wait().unwrap();
     (checkpoints, skipped)
 }

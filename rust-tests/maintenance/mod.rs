@@ -29,6 +29,7 @@ fn removed(threads: u64, checkpoints: u64) -> Removed {
     Removed {
         threads,
         checkpoints,
+        items: 0,
     }
 }
 

@@ -27,7 +27,7 @@ fn use_every_call(store: &Store) {
 #[test]
 fn plans_made_on_an_empty_table_read_few_rows_of_a_full_one() {
     for preparation in ["", "ANALYZE"] {
-        let database = Database::new();
+        let database = Database::with("TEMPLATE template0 LC_COLLATE 'C.UTF-8'");
         let store = open(&database.url(), 1);
         database.execute(&format!(
             "ALTER TABLE neograph_pg_memory SET (autovacuum_enabled = off); {preparation}"

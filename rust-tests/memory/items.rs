@@ -55,7 +55,9 @@ fn check_labels_and_order(store: &Store) {
 
 #[test]
 fn any_text_is_a_label_and_pages_follow_the_labels_order() {
-    check_labels_and_order(&Database::new().store());
+    for clauses in ["", "TEMPLATE template0 LC_COLLATE 'C.UTF-8'"] {
+        check_labels_and_order(&Database::with(clauses).store());
+    }
 }
 
 #[test]

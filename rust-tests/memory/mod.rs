@@ -3,6 +3,7 @@
 mod costs;
 mod faults;
 mod items;
+mod upkeep;
 
 use neograph_pg::{Item, ItemQuery, Key, Options, PutOptions, Storage, Store};
 

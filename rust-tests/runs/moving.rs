@@ -87,6 +87,7 @@ fn families_move_exactly_through_every_storage() {
             checkpoints: 20,
             pending_writes: 9,
             unchanged: 0,
+            items: 0,
         };
         assert_eq!(import(&store, &text).unwrap(), all);
         assert!(contents(&store) == expected, "{storage:?}");
@@ -110,6 +111,7 @@ fn any_member_or_a_prefix_of_the_root_names_a_family() {
         let options = ExportOptions {
             thread_ids: ids.iter().map(|&id| id.to_owned()).collect(),
             prefix: None,
+            namespace: None,
         };
         export_with(&store, options, || ())
     };

@@ -5,6 +5,7 @@ use std::ops::ControlFlow::{self, Break, Continue};
 use serde::Serialize;
 
 use super::damage::Damage;
+use super::items::ItemConversion;
 use super::scan::{Page, Part, Records, Scan, Threads};
 use super::sweep::ValueSweep;
 use crate::db::batch::{self, Change};
@@ -26,15 +27,18 @@ const STEP_BYTES: usize = 32 << 20;
 pub struct Converted {
     /// Checkpoints rewritten.
     pub checkpoints: u64,
-    /// Checkpoints and pending writes left as they were: damaged, or more than the other storage
-    /// can hold.
+    /// Items of the long-term memory rewritten.
+    #[serde(skip_serializing_if = "crate::admin::items::is_zero")]
+    pub items: u64,
+    /// Rows left as they were: damaged, or more than the other storage can hold.
     pub skipped: u64,
 }
 
 impl Store {
     /// Rewrites every checkpoint that is in another storage or in format 1, or encrypted with
     /// another key than the first, and deletes the rows that this frees. `progress` is told how
-    /// many checkpoints each batch looked at.
+    /// many checkpoints each batch looked at. The long-term memory is encrypted or decrypted to
+    /// match.
     pub fn convert(
         &self,
         to: Storage,
@@ -50,7 +54,9 @@ impl Store {
         mut report: impl FnMut(u64, Vec<Damage>) + Send + 'static,
     ) -> Call<Converted> {
         let step = Converter::new(to, &self.pool.shared).and_then(|converter| {
+            let key = self.pool.shared.key_for(to).cloned();
             let mut convert = Convert {
+                items: ItemConversion::new(converter.keys.clone(), key),
                 scan: Scan::new(Threads::with_prefix("")?, &converter.due),
                 converter,
                 transaction: Transaction::default(),
@@ -69,6 +75,7 @@ struct Convert {
     transaction: Transaction<(PageReport, Vec<Part>)>,
     /// Of the threads that have been converted, whose old values are now spare.
     sweep: ValueSweep<()>,
+    items: ItemConversion,
     converted: Converted,
 }
 
@@ -90,10 +97,16 @@ impl Convert {
         if !self.sweep.threads.is_done() {
             let nothing_first = |_: &mut Session, _: &[String]| Ok(((), true));
             return self.sweep.step(session, nothing_first).map(Continue);
-        } else if self.scan.is_done() {
+        }
+        let mut done = PageReport::default();
+        if !self.scan.is_done() {
+            done = self.convert_next_page(session)?;
+        } else if let Some((rewritten, skipped)) = self.items.step(session)? {
+            self.converted.items += rewritten;
+            done.skipped = skipped;
+        } else {
             return self.sweep.finish().map(|()| Break(self.converted));
         }
-        let done = self.convert_next_page(session)?;
         self.converted.checkpoints += done.checkpoints;
         self.converted.skipped += done.skipped.len() as u64;
         report(done.looked_at, done.skipped);

@@ -1,9 +1,11 @@
 //! Erasing whole families of threads: those that are named, or those that have been idle.
+//! Items of the long-term memory go after them, when no run that was erased can go on to add more.
 
 use std::collections::BTreeSet;
 use std::time::Duration;
 
-use super::removal::{Fate, Reason, Removed, counting};
+use super::items::ItemErasure;
+use super::removal::{Fate, Piece, Reason, Removed, counting};
 use super::scan::Threads;
 use crate::db::locks::Locks;
 use crate::db::summary::summaries;
@@ -25,6 +27,8 @@ pub struct DeleteOptions {
     pub thread_ids: Vec<String>,
     /// Or those whose ids start with this, which must not be empty.
     pub prefix: Option<String>,
+    /// With either or alone, the long-term memory under this namespace, which must have a label.
+    pub namespace: Option<Vec<String>>,
     /// Only count.
     pub dry_run: bool,
 }
@@ -37,7 +41,8 @@ pub struct ExpireOptions {
     pub idle: Duration,
     /// Also delete threads that are waiting at an interrupt, and those of Programs.
     pub include_interrupted: bool,
-    /// Only threads whose ids start with this, and their subgraphs.
+    /// Only threads whose ids start with this, and their subgraphs. Without a prefix, the items of
+    /// the long-term memory whose `ttl` has run out go too.
     pub prefix: String,
     /// Only count.
     pub dry_run: bool,
@@ -88,6 +93,7 @@ struct Erasure {
     /// The tops of the families that were found due, and are yet to be erased.
     due: Threads,
     transaction: Transaction<Vec<Fate>>,
+    items: Option<ItemErasure>,
 }
 
 impl Erasure {
@@ -101,7 +107,9 @@ impl Erasure {
                 "give thread ids, or a prefix that is not empty",
             )),
         };
+        let items = (options.namespace).map(|it| ItemErasure::of_namespace(&it, options.dry_run));
         Ok(Self {
+            items: items.transpose()?,
             dry_run: options.dry_run,
             is_by_name: options.prefix.is_none(),
             threads: threads?,
@@ -117,6 +125,7 @@ impl Erasure {
             dry_run: options.dry_run,
             threads: Threads::with_prefix(&options.prefix)?,
             idle: Some(options.idle),
+            items: (options.prefix.is_empty()).then(|| ItemErasure::of_expired(options.dry_run)),
             include_interrupted: options.include_interrupted,
             ..Self::default()
         })
@@ -188,12 +197,15 @@ impl Erasure {
         })
     }
 
-    fn step(&mut self, session: &mut Session) -> Result<Option<Vec<Fate>>> {
-        match (self.due.is_done(), self.threads.is_done()) {
-            (false, _) => self.erase(session).map(Some),
-            (true, false) => self.judge(session).map(Some),
-            (true, true) => Ok(None),
-        }
+    fn step(&mut self, session: &mut Session) -> Result<Option<Piece>> {
+        Ok(
+            match (self.due.is_done(), self.threads.is_done(), &mut self.items) {
+                (false, ..) => Some(self.erase(session)?.into()),
+                (true, false, _) => Some(self.judge(session)?.into()),
+                (true, true, Some(items)) => items.step(session)?.map(Piece::Items),
+                (true, true, None) => None,
+            },
+        )
     }
 }
 

@@ -17,6 +17,22 @@ pub struct Removed {
     pub threads: u64,
     /// Checkpoints deleted.
     pub checkpoints: u64,
+    /// Items of the long-term memory deleted.
+    #[serde(skip_serializing_if = "crate::admin::items::is_zero")]
+    pub items: u64,
+}
+
+/// What one step of a removal dealt with.
+pub(super) enum Piece {
+    Threads(Vec<Fate>),
+    /// So many items of the long-term memory.
+    Items(u64),
+}
+
+impl From<Vec<Fate>> for Piece {
+    fn from(fates: Vec<Fate>) -> Self {
+        Self::Threads(fates)
+    }
 }
 
 /// What becomes of a thread. A long one that is pruned is reported once for each batch.
@@ -63,6 +79,7 @@ impl Fate {
         let removed = Removed {
             threads: 1,
             checkpoints,
+            items: 0,
         };
         Self { removed, ..self }
     }
@@ -75,20 +92,25 @@ pub(super) fn counting(mut progress: impl FnMut(u64) + Send) -> impl FnMut(Vec<F
 
 impl Store {
     /// A dry run, or the real thing. `step` does a bounded piece of the `removal`, and says what
-    /// became of the threads in it. At the end it returns nothing.
-    pub(super) fn remove<R: Send + 'static>(
+    /// became of the threads or items in it. At the end it returns nothing.
+    pub(super) fn remove<R: Send + 'static, P: Into<Piece> + 'static>(
         &self,
         dry_run: bool,
         removal: Result<R>,
-        step: fn(&mut R, &mut Session) -> Result<Option<Vec<Fate>>>,
+        step: fn(&mut R, &mut Session) -> Result<Option<P>>,
         mut report: impl FnMut(Vec<Fate>) + Send + 'static,
     ) -> Call<Removed> {
         let tally = Arc::new(Mutex::new(Removed::default()));
         let so_far = Arc::clone(&tally);
         let step = removal.map(|mut removal| {
             move |session: &mut Session| {
-                let Some(fates) = step(&mut removal, session)? else {
-                    return Ok(ControlFlow::Break(*tally.lock()));
+                let fates = match step(&mut removal, session)?.map(Into::into) {
+                    None => return Ok(ControlFlow::Break(*tally.lock())),
+                    Some(Piece::Threads(fates)) => fates,
+                    Some(Piece::Items(count)) => {
+                        tally.lock().items += count;
+                        Vec::new()
+                    }
                 };
                 for fate in &fates {
                     let mut tally = tally.lock();
@@ -100,7 +122,11 @@ impl Store {
             }
         });
         let explain = move |error: Error| match *so_far.lock() {
-            removed if dry_run || removed.threads == 0 => error,
+            removed if dry_run || removed == Removed::default() => error,
+            removed @ Removed { items: 1.., .. } => error.context(format_args!(
+                "stopped after deleting {} threads and {} memory items, which stay deleted",
+                removed.threads, removed.items
+            )),
             removed => error.context(format_args!(
                 "stopped after deleting {} checkpoints of {} threads, which stay deleted",
                 removed.checkpoints, removed.threads

@@ -1,11 +1,13 @@
 //! The store at a glance.
 
+use std::collections::BTreeMap;
+
 use serde::Serialize;
 
 use crate::db::schema::{Schema, TABLES};
 use crate::db::summary::{ThreadInfo, summaries};
 use crate::db::tables::count;
-use crate::db::{Session, indexes, params, tables};
+use crate::db::{Session, indexes, memory, memory_upkeep, params, tables};
 use crate::{Call, Result, Store};
 
 const LARGEST_THREADS: i64 = 5;
@@ -56,6 +58,12 @@ pub struct Status {
     pub value_bytes: u64,
     /// The pending writes' table on disk, with its indexes.
     pub pending_write_bytes: u64,
+    /// Items of the long-term memory, with those that have expired and are not yet removed.
+    pub items: u64,
+    /// Those that are encrypted.
+    pub encrypted_items: u64,
+    /// Their table on disk, with its indexes.
+    pub item_bytes: u64,
     /// The threads whose values take the most room.
     pub largest_threads: Vec<ThreadInfo>,
 }
@@ -81,14 +89,25 @@ fn status(session: &mut Session) -> Result<Status> {
     let schema = Schema::inspect(session)?;
     let totals = include_str!("../db/sql/totals.sql");
     let rows = tables::read(session, totals, &params![LARGEST_THREADS])?;
-    let sizes = TABLES.map(|table| match schema.is_distributed {
+    let mut sized = TABLES.to_vec();
+    sized.extend(memory::exists(session)?.then_some("neograph_pg_memory"));
+    let sizes = Vec::from_iter(sized.iter().map(|table| match schema.is_distributed {
         true => format!("citus_total_relation_size('{table}')"),
         false => indexes::size_sql("pg_total_relation_size", table),
-    });
+    }));
     let sizes = session.query_one(&format!("SELECT {}", sizes.join(", ")), &[])?;
-    let size = |table: usize| sizes.get::<_, i64>(table).cast_unsigned();
+    let size = |table: usize| sizes.try_get(table).map_or(0, i64::cast_unsigned);
     let row = &rows[0];
     let keys = tables::read(session, include_str!("../db/sql/keys_in_use.sql"), &[])?;
+    let mut keys = BTreeMap::from_iter(keys.iter().map(|row| (row.get("id"), count(row, "rows"))));
+    let (mut items, mut encrypted_items) = (0, 0);
+    for (key_id, rows) in memory_upkeep::count_by_key(session)? {
+        items += rows;
+        if let Some(id) = key_id {
+            encrypted_items += rows;
+            *keys.entry(id).or_default() += rows;
+        }
+    }
     session.script(tables::USE_INDEXES)?;
     let mut largest_threads = summaries(session, &row.get::<_, Vec<String>>("largest"), None)?;
     largest_threads.sort_by_key(|thread| std::cmp::Reverse(thread.bytes));
@@ -105,10 +124,7 @@ fn status(session: &mut Session) -> Result<Status> {
         checkpoints: count(row, "checkpoints"),
         compact_checkpoints: count(row, "compact"),
         encrypted_checkpoints: count(row, "encrypted"),
-        keys: Vec::from_iter(keys.iter().map(|row| KeyUse {
-            id: row.get("id"),
-            rows: count(row, "rows"),
-        })),
+        keys: Vec::from_iter(keys.into_iter().map(|(id, rows)| KeyUse { id, rows })),
         values: count(row, "value_rows"),
         pending_writes: count(row, "pending_writes"),
         open_jobs: count(row, "open_jobs"),
@@ -117,6 +133,9 @@ fn status(session: &mut Session) -> Result<Status> {
         checkpoint_bytes: size(0),
         value_bytes: size(1),
         pending_write_bytes: size(2),
+        items,
+        encrypted_items,
+        item_bytes: size(3),
         largest_threads,
     })
 }

@@ -10,6 +10,7 @@ use super::archive::{self, ChatCheck};
 use super::damage::{DATA_CORRUPTED, Damage};
 use super::scan::{Page, Part, Records, Scan, Threads};
 use crate::db::checkpoints::in_checkpoint;
+use crate::db::memory::{PAGE_ROWS, Range};
 use crate::db::stale_mirrors::stale_mirrors;
 use crate::db::{Session, family, retention, tables};
 use crate::format::seal::Keys;
@@ -46,6 +47,9 @@ impl VerifyOptions {
 pub struct Verified {
     /// Checkpoints checked.
     pub checkpoints: u64,
+    /// Items of the long-term memory checked.
+    #[serde(skip_serializing_if = "crate::admin::items::is_zero")]
+    pub items: u64,
     /// The number of faults reported.
     pub damaged: u64,
 }
@@ -58,7 +62,7 @@ impl Store {
         self.verify_threads(VerifyOptions::default(), report)
     }
 
-    /// Like [`verify`](Self::verify), for some of the threads.
+    /// Like [`verify`](Self::verify), for some of the threads. Naming any leaves the memory out.
     pub fn verify_threads(
         &self,
         options: VerifyOptions,
@@ -66,6 +70,8 @@ impl Store {
     ) -> Call<Verified> {
         let (mut passes, mut verified) = (None, Verified::default());
         let mut damaged_threads = HashSet::new();
+        let mut items = Range::everything();
+        items.is_done = !(options.thread_ids.is_empty() && options.prefix.is_empty());
         let step = move |session: &mut Session| {
             let Some((rows, chats)) = &mut passes else {
                 let chats = ChatCheck::new(|| options.threads(session), options.archive.clone())?;
@@ -77,6 +83,10 @@ impl Store {
                 (found.checked, found.damage)
             } else if let Some(damage) = chats.next_page(session)? {
                 (0, damage)
+            } else if !items.is_done {
+                let found = Findings::of_next_items(session, &mut items, &damaged_threads)?;
+                verified.items += found.checked;
+                (0, found.damage)
             } else {
                 return Ok(Break(verified));
             };
@@ -114,18 +124,36 @@ struct Findings<'a> {
 }
 
 impl<'a> Findings<'a> {
+    fn new(session: &Session, earlier: &'a HashSet<String>) -> Self {
+        Self {
+            earlier,
+            keys: session.shared.keys.clone(),
+            checked: 0,
+            damage: Vec::new(),
+        }
+    }
+
+    fn of_next_items(
+        session: &mut Session,
+        items: &mut Range,
+        earlier: &'a HashSet<String>,
+    ) -> Result<Self> {
+        let mut findings = Self::new(session, earlier);
+        for stored in items.page(session, PAGE_ROWS)? {
+            findings.checked += 1;
+            let opened = stored.open(&findings.keys).map(drop);
+            findings.note(&stored.address.thread_id, "", opened)?;
+        }
+        Ok(findings)
+    }
+
     fn of_next_page(
         session: &mut Session,
         scan: &mut Scan,
         earlier: &'a HashSet<String>,
     ) -> Result<Self> {
         let page = scan.ahead(session)?;
-        let mut findings = Self {
-            earlier,
-            keys: session.shared.keys.clone(),
-            checked: 0,
-            damage: Vec::new(),
-        };
+        let mut findings = Self::new(session, earlier);
         match tables::snapshot(session, |session| findings.check_page(session, &page)) {
             Ok(parts) => drop(scan.advance(&parts)),
             Err(error) if error.sqlstate() == Some(DATA_CORRUPTED) => {

@@ -87,7 +87,8 @@ std::shared_ptr<Loan> hold(const std::shared_ptr<Loan>& loan) {
 Store::Transferred read_transferred(const bridge::Operation& ended) {
     const json from = bridge::read_json(ended);
     const auto count = [&](const char* name) { return from.value(name, std::uint64_t{0}); };
-    return {count("families"), count("checkpoints"), count("pending_writes"), count("unchanged")};
+    return {count("families"), count("checkpoints"), count("pending_writes"), count("unchanged"),
+            count("items")};
 }
 
 Store::Transferred transfer(const bridge::Waiting& waiting, rust::Box<bridge::Operation> operation,
@@ -122,8 +123,10 @@ asio::awaitable<Store::Transferred> transfer_async(asio::awaitable<Store::Transf
 
 auto exporting(const bridge::Handle& handle, const Store::ExportOptions& options,
                const std::shared_ptr<Loan>& loan) {
-    return bridge::request(handle, "export_threads",
-                           {{"thread_ids", options.thread_ids}, {"prefix", options.prefix}}, loan);
+    return bridge::request(
+        handle, "export_threads",
+        {{"thread_ids", options.thread_ids}, {"prefix", options.prefix}, {"namespace", options.ns}},
+        loan);
 }
 
 auto importing(const bridge::Handle& handle, const std::shared_ptr<Loan>& loan) {

@@ -35,7 +35,10 @@ auto operation_for(const Handle& handle, const Store::ExpireOptions& it) {
 
 auto operation_for(const Handle& handle, const Store::DeleteOptions& it) {
     return request(handle, "delete_threads",
-                   {{"thread_ids", it.thread_ids}, {"prefix", it.prefix}, {"dry_run", it.dry_run}});
+                   {{"thread_ids", it.thread_ids},
+                    {"prefix", it.prefix},
+                    {"namespace", it.ns},
+                    {"dry_run", it.dry_run}});
 }
 
 auto operation_for(const Handle& handle, const Store::SweepOptions& it) {
@@ -84,6 +87,7 @@ auto operation_for(const Handle& handle, const Store::DiffQuery& it) {
 
 void fill(Store::Removed& to, const json& from) {
     take(from, "threads", to.threads);
+    take(from, "items", to.items);
     take(from, "checkpoints", to.checkpoints);
     for (const json& each : from["fates"]) {
         Store::Fate& fate = to.fates.emplace_back();

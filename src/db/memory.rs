@@ -2,6 +2,7 @@
 //!
 //! A row's `thread_id` is its encoded namespace. `sql/schema/memory.sql` has the functions.
 
+use std::fmt;
 use std::time::Duration;
 
 use postgres::Row;
@@ -71,6 +72,15 @@ impl Address {
     }
 }
 
+/// How an error names the item.
+impl fmt::Display for Address {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let labels = namespace::decode(&self.thread_id).unwrap_or_default();
+        let key = String::from_utf8_lossy(&self.key);
+        write!(f, "item {key:?} of {labels:?}")
+    }
+}
+
 /// An item as its row has it.
 pub(crate) struct StoredItem {
     pub(crate) address: Address,
@@ -92,7 +102,7 @@ impl StoredItem {
         let namespace = namespace::decode(thread_id)?;
         let key = String::from_utf8_lossy(&self.address.key).into_owned();
         let value = document::open(keys, thread_id, &["item", &key], self.document())
-            .map_err(|error| error.context(format_args!("item {key:?} of {namespace:?}")))?;
+            .map_err(|error| error.context(&self.address))?;
         Ok(Item {
             namespace,
             key,
@@ -112,7 +122,7 @@ pub(crate) fn exists(session: &mut Session) -> Result<bool> {
     Ok(tables::unmigrated(session)?.is_none() || session.query_one(sql, &[])?.get(0))
 }
 
-fn read(session: &mut Session, sql: &str, params: &[Param]) -> Result<Vec<Row>> {
+pub(super) fn read(session: &mut Session, sql: &str, params: &[Param]) -> Result<Vec<Row>> {
     match exists(session)? {
         true => session.call(sql, params),
         false => Ok(Vec::new()),
@@ -131,7 +141,7 @@ pub(crate) struct Range {
     /// The first namespace after the prefix.
     pub(super) beyond: String,
     /// Upkeep also reads the rows that have expired and are still there.
-    pub(crate) with_expired: bool,
+    with_expired: bool,
     pub(crate) is_done: bool,
 }
 
@@ -146,6 +156,14 @@ impl Range {
         }
     }
 
+    /// Every row of the table.
+    pub(crate) fn everything() -> Self {
+        Self {
+            with_expired: true,
+            ..Self::new(&[""; 0])
+        }
+    }
+
     /// Moves on to what follows `address`.
     pub(crate) fn pass(&mut self, mut address: Address) {
         // The lowest key above it.
@@ -155,9 +173,9 @@ impl Range {
 
     /// Reads up to `most` items, and moves past them.
     pub(crate) fn page(&mut self, session: &mut Session, most: usize) -> Result<Vec<StoredItem>> {
-        let sql = "SELECT * FROM neograph_pg_items_v3($1, $2, $3, $4, $5, $6 = 1)";
+        let sql = "SELECT * FROM neograph_pg_items_v3($1, $2, $3, $4, $5, $6)";
         let (Address { thread_id, key }, most) = (&self.next, most.min(PAGE_ROWS));
-        let (limit, with_expired) = (tables::bigint(most), i32::from(self.with_expired));
+        let (limit, with_expired) = (tables::bigint(most), self.with_expired);
         let params = params![thread_id, key, self.beyond, limit, PAGE_BYTES, with_expired];
         let mut rows = read(session, sql, &params)?;
         let found = rows.len();
@@ -261,11 +279,6 @@ impl SideWrite for ItemWrite {
             "sealed" => (ErrorKind::Key, "is encrypted with a key that was not given"),
             _ => return None,
         };
-        let labels = namespace::decode(self.thread_id()).unwrap_or_default();
-        let key = String::from_utf8_lossy(&self.address.key);
-        Some(Error::new(
-            kind,
-            format!("item {key:?} of {labels:?} {why}"),
-        ))
+        Some(Error::new(kind, format!("{} {why}", self.address)))
     }
 }

@@ -123,7 +123,8 @@ pub(crate) fn recreate(session: &mut Session) -> Result<()> {
     // In the order in which a save takes them.
     let [checkpoints, blobs, writes] = TABLES;
     let empty = format!(
-        "TRUNCATE {blobs}, {checkpoints}, {writes}, neograph_pg_jobs, neograph_pg_labels;
+        "TRUNCATE {blobs}, {checkpoints}, {writes}, neograph_pg_jobs, neograph_pg_labels,
+            neograph_pg_memory;
         DELETE FROM neograph_pg_claims; DELETE FROM neograph_checkpoint_managed_budget_effects;"
     );
     run_ddl(session, &empty)

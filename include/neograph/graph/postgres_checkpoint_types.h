@@ -157,11 +157,13 @@ struct __attribute__((visibility("default"))) PostgresCheckpointTypes {
         std::string prefix = {};  ///< Only threads whose ids start with this, and their subgraphs.
     };
 
-    /// Set either `thread_ids` or `prefix`.
+    /// Set either `thread_ids` or `prefix`, or only `ns`.
     struct DeleteOptions {
         std::vector<std::string> thread_ids = {};
         std::optional<std::string> prefix = {};  ///< Must not be empty.
         bool dry_run = false;
+        /// Also erases the long-term memory under this namespace, which must have a label.
+        std::optional<std::vector<std::string>> ns = {};
     };
 
     /// What a dry run says of one thread.
@@ -193,6 +195,7 @@ struct __attribute__((visibility("default"))) PostgresCheckpointTypes {
         std::uint64_t threads = 0;  ///< Trimmed by `prune`, or deleted.
         std::uint64_t checkpoints = 0;
         std::vector<Fate> fates = {};  ///< Only from a dry run.
+        std::uint64_t items = 0;       ///< Of the long-term memory.
     };
 
     enum class RunState {
@@ -267,10 +270,12 @@ struct __attribute__((visibility("default"))) PostgresCheckpointTypes {
         json patch;  ///< A JSON Patch (RFC 6902) of `channel_values`.
     };
 
-    /// Set either `thread_ids` or `prefix`.
+    /// Set either `thread_ids` or `prefix`, or only `ns`.
     struct ExportOptions {
         std::vector<std::string> thread_ids = {};
         std::optional<std::string> prefix = {};  ///< Empty means every thread.
+        /// Also exports the long-term memory under this namespace. An empty one means all of it.
+        std::optional<std::vector<std::string>> ns = {};
     };
 
     /// What was exported or imported. A family is a thread with its subgraphs.
@@ -279,6 +284,7 @@ struct __attribute__((visibility("default"))) PostgresCheckpointTypes {
         std::uint64_t checkpoints = 0;
         std::uint64_t pending_writes = 0;
         std::uint64_t unchanged = 0;  ///< Families that an import found there already.
+        std::uint64_t items = 0;      ///< Of the long-term memory.
     };
 
     /// Counters since construction, and two gauges.

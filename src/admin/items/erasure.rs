@@ -5,7 +5,7 @@ use std::ops::ControlFlow::{Break, Continue};
 use super::batches::Batches;
 use crate::db::memory::{PAGE_ROWS, Range};
 use crate::db::memory_upkeep::Doomed;
-use crate::db::{Session, receipts};
+use crate::db::{Session, receipts, retention};
 use crate::pool::Intent;
 use crate::{Call, Error, Memory, Result};
 
@@ -18,7 +18,7 @@ pub(crate) struct ItemErasure {
 }
 
 impl ItemErasure {
-    pub(crate) fn new(doomed: Doomed, dry_run: bool) -> Self {
+    fn new(doomed: Doomed, dry_run: bool) -> Self {
         Self {
             doomed,
             dry_run,
@@ -36,11 +36,24 @@ impl ItemErasure {
         }
     }
 
+    /// Of the items whose `ttl` has run out.
+    pub(crate) fn of_expired(dry_run: bool) -> Self {
+        let (since, until) = (i64::MIN, None);
+        Self::new(Doomed::Expired { since, until }, dry_run)
+    }
+
     /// Does a bounded piece, and says how many items went. At the end it returns nothing.
     pub(crate) fn step(&mut self, session: &mut Session) -> Result<Option<u64>> {
         if self.is_done && self.batches.waiting.is_empty() {
             return Ok(None);
-        } else if self.dry_run {
+        } else if let Doomed::Expired {
+            until: until @ None,
+            ..
+        } = &mut self.doomed
+        {
+            *until = Some(retention::now(session)?);
+        }
+        if self.dry_run {
             let count = self.doomed.count(session)?;
             self.is_done = true;
             return Ok(Some(count));

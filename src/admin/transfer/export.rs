@@ -1,4 +1,4 @@
-//! Writing out whole families, from one snapshot.
+//! Writing out whole families and items of the long-term memory, from one snapshot.
 
 use std::collections::BTreeSet;
 use std::io::Write;
@@ -10,6 +10,7 @@ use super::lines::{FORMAT, Line, VERSION};
 use super::stored;
 use crate::admin::scan::{BATCH_ROWS, Threads};
 use crate::db::family::descendants;
+use crate::db::memory::{PAGE_ROWS, Range};
 use crate::db::threads::present;
 use crate::db::{Session, tables};
 use crate::{Call, Error, Result, Store, lineage};
@@ -25,6 +26,8 @@ pub struct ExportOptions {
     pub thread_ids: Vec<String>,
     /// Or those whose roots start with this. An empty prefix means all.
     pub prefix: Option<String>,
+    /// With either or alone, the long-term memory under this namespace. An empty one means all.
+    pub namespace: Option<Vec<String>>,
 }
 
 /// What `export` wrote.
@@ -36,12 +39,16 @@ pub struct Exported {
     pub checkpoints: u64,
     /// Their pending writes.
     pub pending_writes: u64,
+    /// Items of the long-term memory.
+    #[serde(skip_serializing_if = "crate::admin::items::is_zero")]
+    pub items: u64,
 }
 
 impl Exported {
     pub(super) fn count(&mut self, line: &Line) {
         self.checkpoints += u64::from(matches!(line, Line::Checkpoint(_)));
         self.pending_writes += u64::from(matches!(line, Line::PendingWrite(_)));
+        self.items += u64::from(matches!(line, Line::MemoryItem(_)));
     }
 }
 
@@ -79,7 +86,10 @@ impl ExportOptions {
         match (&self.prefix, self.thread_ids.is_empty()) {
             (Some(prefix), true) => Threads::with_prefix(prefix),
             (None, false) => Threads::named(BTreeSet::from_iter(self.thread_ids.clone())),
-            _ => Err(Error::invalid("give either thread ids or a prefix")),
+            (None, true) if self.namespace.is_some() => Threads::named(Vec::new()),
+            _ => Err(Error::invalid(
+                "give either thread ids or a prefix, or only a namespace",
+            )),
         }
     }
 }
@@ -107,6 +117,14 @@ fn export(
             }
         }
         stored::each_record(session, members, |line| output.record(&line))?;
+        session.restart_timeout();
+    }
+    output.end_family();
+    let mut items = options.namespace.as_deref().map(Range::new);
+    while let Some(items) = items.as_mut().filter(|it| !it.is_done) {
+        for stored in items.page(session, PAGE_ROWS)? {
+            output.add(&Line::MemoryItem(stored.open(&session.shared.keys)?))?;
+        }
         session.restart_timeout();
     }
     Ok(())
@@ -149,6 +167,10 @@ impl<'a, W: Write> Output<'a, W> {
             self.end_family();
         }
         self.family.get_or_insert((root, 0)).1 += 1;
+        self.add(line)
+    }
+
+    fn add(&mut self, line: &Line) -> Result<()> {
         self.exported.count(line);
         self.push(line);
         match self.buffer.len() {
@@ -173,9 +195,8 @@ impl<'a, W: Write> Output<'a, W> {
     }
 
     fn finish(mut self) -> Result<Exported> {
-        self.end_family();
-        let families = self.exported.families;
-        self.push(&Line::End { families });
+        let (families, items) = (self.exported.families, self.exported.items);
+        self.push(&Line::End { families, items });
         self.pass_on().map(|()| self.exported)
     }
 }

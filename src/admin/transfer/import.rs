@@ -1,4 +1,4 @@
-//! Reading an export back, a family in each transaction.
+//! Reading an export back, a family or some items in each transaction.
 
 use std::collections::BTreeMap;
 use std::io::Read;
@@ -9,13 +9,14 @@ use serde::Serialize;
 
 use super::abortable::abortable;
 use super::export::Exported;
-use super::input::{Input, InputLine};
+use super::input::{Entry, Input, InputLine};
 use super::lines::Line;
 use super::restore::Restore;
 use super::stored;
+use crate::admin::items::ItemRestore;
 use crate::db::family::descendants;
 use crate::db::threads::present;
-use crate::db::{Scope, Session, Transaction};
+use crate::db::{Scope, Session, Shared, Transaction};
 use crate::pool::Intent;
 use crate::sync::Mutex;
 use crate::{Call, Checkpoint, Error, ErrorKind, Json, Result, Store};
@@ -35,6 +36,9 @@ pub struct Imported {
     pub pending_writes: u64,
     /// Families that were there already.
     pub unchanged: u64,
+    /// Items of the long-term memory that were new.
+    #[serde(skip_serializing_if = "crate::admin::items::is_zero")]
+    pub items: u64,
 }
 
 /// What became of a family.
@@ -56,8 +60,8 @@ impl Store {
     /// each family by its root. A family is stored whole or not at all, and nothing is overwritten,
     /// so it is safe to run again.
     ///
-    /// It stops at a bad line, which the error names. It goes on past a family that it refuses, and
-    /// then ends with [`ErrorKind::Conflict`]. `source` is read on any thread, and may block
+    /// It stops at a bad line, which the error names. It goes on past a family or an item that it
+    /// refuses, and then ends with [`ErrorKind::Conflict`]. `source` is read on any thread, and may block
     /// until the call is cancelled or the store closes.
     pub fn import(
         &self,
@@ -68,6 +72,7 @@ impl Store {
         let mut import = Import {
             input: Input::new(source),
             family: None,
+            items: ItemRestore::default(),
             transaction: Transaction::default(),
             imported: Arc::default(),
             refused: None,
@@ -75,9 +80,22 @@ impl Store {
         let so_far = Arc::clone(&import.imported);
         let step =
             move |session: &mut Session| watch.during(session, |it| import.step(it, &mut report));
-        let explain = move |error: Error| match so_far.lock().families {
-            0 => error,
-            count => error.context(format_args!("imported {count} of the families, which stay")),
+        let explain = move |error: Error| match *so_far.lock() {
+            Imported {
+                families: 0,
+                items: 0,
+                ..
+            } => error,
+            Imported {
+                families, items: 0, ..
+            } => error.context(format_args!(
+                "imported {families} of the families, which stay"
+            )),
+            Imported {
+                families, items, ..
+            } => error.context(format_args!(
+                "imported {families} of the families and {items} of the items, which stay"
+            )),
         };
         Call::steps(&self.pool, Intent::Writes, Ok(step))
             .explaining(explain)
@@ -87,8 +105,10 @@ impl Store {
 
 struct Import<R> {
     input: Input<R>,
-    /// The family whose last try failed, kept for the next.
+    /// The family that is next, or whose last try failed.
     family: Option<Family>,
+    /// The items that came before it in the input.
+    items: ItemRestore,
     transaction: Transaction<(Arrival, Exported)>,
     imported: Arc<Mutex<Imported>>,
     /// How many families were refused, and why the first was.
@@ -112,14 +132,26 @@ impl<R: Read> Import<R> {
         session: &mut Session,
         report: &mut impl FnMut(&str, Arrival),
     ) -> Result<ControlFlow<Imported>> {
-        let Some(mut family) = self.next_family()? else {
-            return match &self.refused {
-                None => Ok(Break(*self.imported.lock())),
-                Some((1, why)) => Err(conflict(why.clone())),
-                Some((count, why)) => Err(conflict(format!("refused {count} families: {why}"))),
+        if self.family.is_none() && self.items.is_empty() {
+            self.read_ahead(&session.shared)?;
+        }
+        session.restart_timeout();
+        if !self.items.is_empty() {
+            let new = self.items.step(session)?;
+            self.imported.lock().items += new;
+            return Ok(Continue(()));
+        }
+        let Some(mut family) = self.family.take() else {
+            let families = self.refused.clone().map(|(count, why)| match count {
+                1 => why,
+                _ => format!("refused {count} families: {why}"),
+            });
+            let refusals = Vec::from_iter(families.into_iter().chain(self.items.refusal()));
+            return match refusals.is_empty() {
+                true => Ok(Break(*self.imported.lock())),
+                false => Err(conflict(refusals.join("; "))),
             };
         };
-        session.restart_timeout();
         let (root, mut refusal) = (family.root.clone(), Arrival::Claimed);
         let result = self
             .transaction
@@ -154,12 +186,18 @@ impl<R: Read> Import<R> {
         Ok(Continue(()))
     }
 
-    fn next_family(&mut self) -> Result<Option<Family>> {
-        if self.family.is_some() {
-            return Ok(self.family.take());
-        }
-        let Some((root, first)) = self.input.next_family()? else {
-            return Ok(None);
+    /// Reads up to the start of the next family, or as many items as may be held, or to the end.
+    fn read_ahead(&mut self, shared: &Shared) -> Result<()> {
+        let (root, first) = loop {
+            match self.input.next_entry()? {
+                Some(Entry::Family(root, first)) => break (root, first),
+                Some(Entry::Item(item)) => {
+                    if !(self.items.add(item, shared)).map_err(|error| self.input.bad(error))? {
+                        return Ok(());
+                    }
+                }
+                None => return Ok(()),
+            }
         };
         let (mut bytes, mut held) = (first.bytes, vec![first]);
         while bytes < HELD_BYTES
@@ -168,12 +206,13 @@ impl<R: Read> Import<R> {
             bytes += record.bytes;
             held.push(record);
         }
-        Ok(Some(Family {
+        self.family = Some(Family {
             root,
             held,
             is_streamed: false,
             failure: None,
-        }))
+        });
+        Ok(())
     }
 
     fn tally(&mut self, root: &str, arrival: Arrival, counted: Exported) {

@@ -4,7 +4,7 @@ use std::io::{BufRead, BufReader, Read};
 
 use super::lines::{FORMAT, Line, VERSION};
 use crate::format::limits::check_name;
-use crate::{Error, MAX_CALL_BYTES, Result, lineage};
+use crate::{Error, Item, MAX_CALL_BYTES, Result, lineage};
 
 /// Putting JSON in a string at most doubles it. The rest is room for tools that escape more.
 const LONGEST_LINE: u64 = 3 * MAX_CALL_BYTES as u64;
@@ -19,6 +19,13 @@ pub(super) struct InputLine {
     pub(super) bytes: usize,
 }
 
+/// What an export holds, besides the records that follow a family's first.
+pub(super) enum Entry {
+    /// Its root, and its first record.
+    Family(String, InputLine),
+    Item(Item),
+}
+
 /// One export, or several end to end.
 pub(super) struct Input<R> {
     source: BufReader<R>,
@@ -26,6 +33,8 @@ pub(super) struct Input<R> {
     number: u64,
     /// How many families the export that is open has had.
     families: Option<u64>,
+    /// And how many items of the long-term memory.
+    items: u64,
     has_had_header: bool,
     /// The root of the family that is open, and the number of its records so far.
     family: Option<(String, u64)>,
@@ -37,12 +46,14 @@ impl<R: Read> Input<R> {
             source: BufReader::with_capacity(64 << 10, source),
             number: 0,
             families: None,
+            items: 0,
             has_had_header: false,
             family: None,
         }
     }
 
-    fn bad(&self, problem: impl std::fmt::Display) -> Error {
+    /// An error that names the last line that was read.
+    pub(super) fn bad(&self, problem: impl std::fmt::Display) -> Error {
         Error::invalid(format!("line {}: {problem}", self.number))
     }
 
@@ -50,8 +61,8 @@ impl<R: Read> Input<R> {
         self.bad("the input ends here, before the export does; it was cut short")
     }
 
-    /// Opens the next family, and gives its root and its first record.
-    pub(super) fn next_family(&mut self) -> Result<Option<(String, InputLine)>> {
+    /// Opens the next family, or gives the next item.
+    pub(super) fn next_entry(&mut self) -> Result<Option<Entry>> {
         while let Some(record) = self.read()? {
             match (&record.line, self.families) {
                 (Line::Header { format, version }, None) if format == FORMAT => {
@@ -60,11 +71,23 @@ impl<R: Read> Input<R> {
                             "the export is of version {version}, and this release reads {VERSION}"
                         )));
                     }
-                    (self.families, self.has_had_header) = (Some(0), true);
+                    (self.families, self.items, self.has_had_header) = (Some(0), 0, true);
                 }
                 (_, None) => return Err(self.bad("expected the header that starts an export")),
-                (Line::End { families }, Some(seen)) if *families == seen => self.families = None,
-                (Line::End { families }, Some(seen)) => {
+                (Line::MemoryItem(item), _) => {
+                    self.items += 1;
+                    return Ok(Some(Entry::Item(item.clone())));
+                }
+                (Line::End { items, .. }, _) if *items != self.items => {
+                    return Err(self.bad(format_args!(
+                        "the export should have {items} items, but has {}",
+                        self.items
+                    )));
+                }
+                (Line::End { families, .. }, Some(seen)) if *families == seen => {
+                    self.families = None
+                }
+                (Line::End { families, .. }, Some(seen)) => {
                     return Err(self.bad(format_args!(
                         "the export should have {families} families, but has {seen}"
                     )));
@@ -73,7 +96,7 @@ impl<R: Read> Input<R> {
                     let unexpected = || self.bad("expected a record, or the end of the export");
                     let root = lineage::root(line.thread_id().ok_or_else(unexpected)?);
                     (self.families, self.family) = (Some(seen + 1), Some((root.clone(), 1)));
-                    return Ok(Some((root, record)));
+                    return Ok(Some(Entry::Family(root, record)));
                 }
             }
         }

@@ -1,7 +1,8 @@
 //! The lines of an export.
 //!
 //! A header comes first and an end last. Between them, each family's records are followed by a line
-//! that counts them, so a file that was cut short or lost a line is noticed. Stored JSON is carried
+//! that counts them, so a file that was cut short or lost a line is noticed. Items of the long-term
+//! memory stand outside any family, and the end counts them. Stored JSON is carried
 //! in strings, which keeps it exact through any tool that rewrites the lines.
 
 use std::collections::{BTreeMap, BTreeSet};
@@ -11,7 +12,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::ser::{Formatter, Serializer};
 
 use crate::db::budgets::{Budget, BudgetEffect};
-use crate::{Checkpoint, JobState, Json, PendingWrite, Phase};
+use crate::{Checkpoint, Item, JobState, Json, PendingWrite, Phase};
 
 pub(super) const FORMAT: &str = "neograph-pg export";
 pub(super) const VERSION: u32 = 1;
@@ -20,15 +21,26 @@ pub(super) const VERSION: u32 = 1;
 #[serde(tag = "type", rename_all = "snake_case", deny_unknown_fields)]
 #[serde(expecting = "an object with a type")]
 pub(super) enum Line {
-    Header { format: String, version: u32 },
+    Header {
+        format: String,
+        version: u32,
+    },
     Checkpoint(CheckpointLine),
     PendingWrite(WriteLine),
     Budget(Budget),
     BudgetEffect(BudgetEffect),
     Job(JobLine),
     Labels(LabelsLine),
-    FamilyEnd { root: String, records: u64 },
-    End { families: u64 },
+    FamilyEnd {
+        root: String,
+        records: u64,
+    },
+    MemoryItem(Item),
+    End {
+        families: u64,
+        #[serde(default, skip_serializing_if = "crate::admin::items::is_zero")]
+        items: u64,
+    },
 }
 
 /// A thread's checkpoints come oldest first.
@@ -120,7 +132,10 @@ impl Line {
             Self::BudgetEffect(it) => Some(&it.thread_id),
             Self::Job(it) => Some(&it.thread_id),
             Self::Labels(it) => Some(&it.thread_id),
-            Self::Header { .. } | Self::FamilyEnd { .. } | Self::End { .. } => None,
+            Self::MemoryItem(_)
+            | Self::Header { .. }
+            | Self::FamilyEnd { .. }
+            | Self::End { .. } => None,
         }
     }
 

@@ -65,7 +65,10 @@ impl Restore {
                 let new = SetLabels::new(&it.thread_id, &it.labels, key, "")?;
                 labels::restore(session, &new, it.saved_us)?;
             }
-            Line::Header { .. } | Line::FamilyEnd { .. } | Line::End { .. } => {}
+            Line::MemoryItem(_)
+            | Line::Header { .. }
+            | Line::FamilyEnd { .. }
+            | Line::End { .. } => {}
         }
         Ok(true)
     }

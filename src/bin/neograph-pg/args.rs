@@ -8,6 +8,7 @@ use clap::{Args, Parser, Subcommand, ValueEnum};
 use neograph_pg::{JobState, Json, RunState, Storage};
 
 use crate::failure::Exit;
+use crate::namespace::Namespace;
 
 const EXAMPLES: &str = "Examples:
   neograph-pg --url postgresql://app@db.example.com/agents status
@@ -85,13 +86,25 @@ pub enum Command {
   neograph-pg diff order-7 5f0c 91ab --json")]
     Diff(Diff),
 
+    /// List, show and erase the long-term memory
+    #[command(subcommand)]
+    #[command(
+        after_help = r#"A namespace is written as users/7, or as JSON such as '["a/b",""]'.
+
+Examples:
+  neograph-pg memory list users --filter '{"cups":{"$gte":2}}'
+  neograph-pg memory show users/7 diet
+  neograph-pg memory erase users/7 --dry-run"#
+    )]
+    Memory(Memory),
+
     /// Delete all but the last checkpoints of each thread (a paused run keeps what it needs)
     #[command(after_help = "Examples:
   neograph-pg prune --keep-last 20 --dry-run
   neograph-pg prune --keep-last 1 --thread order-7 --yes")]
     Prune(Prune),
 
-    /// Delete threads that have been idle for long
+    /// Delete threads that have been idle for long and, without --prefix, expired memory
     #[command(after_help = "Examples:
   neograph-pg expire --idle 30d --prefix trial- --dry-run
   neograph-pg expire --idle 1y --include-interrupted --yes")]
@@ -100,7 +113,7 @@ pub enum Command {
     /// Erase threads with their subgraphs, even if they are waiting or claimed
     #[command(after_help = "Examples:
   neograph-pg delete order-7 order-8
-  neograph-pg delete --prefix customer-42/ --dry-run")]
+  neograph-pg delete --prefix customer-42/ --namespace customers/42 --dry-run")]
     Delete(Delete),
 
     /// Remove the records of an llm_call archive that the database no longer names
@@ -292,6 +305,52 @@ pub struct Diff {
     pub json: bool,
 }
 
+#[derive(Subcommand)]
+pub enum Memory {
+    /// List the items under a namespace
+    List(ListItems),
+    /// List the namespaces that hold an item
+    Namespaces {
+        /// Only this one and those under it
+        #[arg(default_value = "", hide_default_value = true)]
+        prefix: Namespace,
+    },
+    /// Print an item's value as the JSON that was put
+    Show {
+        /// The item's namespace
+        namespace: Namespace,
+        /// Its key
+        key: String,
+    },
+    /// Erase one item, or all under a namespace
+    Erase {
+        /// The namespace
+        namespace: Namespace,
+        /// Only the item with this key
+        key: Option<String>,
+        #[command(flatten)]
+        consent: Consent,
+    },
+}
+
+#[derive(Args)]
+pub struct ListItems {
+    /// Only this namespace and those under it
+    #[arg(default_value = "", hide_default_value = true)]
+    pub prefix: Namespace,
+    /// Only items whose value meets these conditions
+    #[arg(long, value_name = "JSON", value_parser = |text: &str| Json::parse(text))]
+    pub filter: Option<Json>,
+    /// The namespace of the last item of the previous page
+    #[arg(long, value_name = "NAMESPACE", requires = "after_key")]
+    pub after: Option<Namespace>,
+    /// That item's key
+    #[arg(long, value_name = "KEY", requires = "after")]
+    pub after_key: Option<String>,
+    #[command(flatten)]
+    pub page: Page,
+}
+
 #[derive(Args)]
 pub struct Consent {
     /// Delete without asking
@@ -338,9 +397,12 @@ pub struct Expire {
 #[derive(Args)]
 pub struct Delete {
     /// The threads' ids
-    #[arg(value_name = "THREAD", required_unless_present = "prefix")]
+    #[arg(value_name = "THREAD", required_unless_present_any = ["prefix", "namespace"])]
     pub threads: Vec<String>,
-    /// Instead, every thread whose id starts with this
+    /// The long-term memory under this namespace, such as users/7
+    #[arg(long)]
+    pub namespace: Option<Namespace>,
+    /// Instead of ids, every thread whose id starts with this
     #[arg(long, value_name = "TEXT", conflicts_with = "threads")]
     #[arg(value_parser = NonEmptyStringValueParser::new())]
     pub prefix: Option<String>,
@@ -362,9 +424,12 @@ pub struct SweepArchive {
 #[derive(Args)]
 pub struct Export {
     /// The threads' ids
-    #[arg(value_name = "THREAD", required_unless_present = "prefix")]
+    #[arg(value_name = "THREAD", required_unless_present_any = ["prefix", "namespace"])]
     pub threads: Vec<String>,
-    /// Instead, every thread whose id starts with this. '' means all
+    /// The long-term memory under this namespace, such as users/7. '' means all
+    #[arg(long)]
+    pub namespace: Option<Namespace>,
+    /// Instead of ids, every thread whose id starts with this. '' means all
     #[arg(long, value_name = "TEXT", conflicts_with = "threads")]
     pub prefix: Option<String>,
 }

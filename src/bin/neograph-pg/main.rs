@@ -10,6 +10,8 @@ mod jobs;
 mod key_file;
 mod listing;
 mod lookup;
+mod memory;
+mod namespace;
 mod output;
 mod progress;
 mod removal;
@@ -47,6 +49,7 @@ fn run(cli: Cli) -> Outcome {
         Command::History(args) => history::run(&server, args),
         Command::Show(args) => show::run(&server, args),
         Command::Diff(args) => diff::run(&server, args),
+        Command::Memory(args) => memory::run(&server, args),
         Command::Prune(args) => retention::prune(&server, args),
         Command::Expire(args) => retention::expire(&server, args),
         Command::Delete(args) => retention::delete(&server, args),

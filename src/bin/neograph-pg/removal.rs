@@ -43,15 +43,21 @@ pub fn remove(
     describe: impl Fn(&str, &str) -> String,
 ) -> Outcome {
     let sentence = |deleted, removed: Removed| {
-        let what = describe(
+        let threads = describe(
             &counted(removed.threads, "thread"),
             &counted(removed.checkpoints, "checkpoint"),
         );
-        match (removed.threads, deleted) {
-            (0, _) => "Nothing to delete.".to_owned(),
-            (_, true) => format!("Deleted {what}."),
-            (_, false) => format!("Would delete {what}."),
-        }
+        let items = counted(removed.items, "memory item");
+        let what = match (removed.threads, removed.items) {
+            (0, 0) => return "Nothing to delete.".to_owned(),
+            (_, 0) => threads,
+            (0, _) => items,
+            _ => format!("{threads}, and {items}"),
+        };
+        format!(
+            "{} {what}.",
+            if deleted { "Deleted" } else { "Would delete" }
+        )
     };
     let report = |deleted, removed| match consent.format.json {
         true => output::json(&Totals { deleted, removed }),
@@ -84,7 +90,7 @@ pub fn remove(
             first.extend(due.map(|it| it.thread_id).take(text::SHOWN - first.len()));
             Ok(())
         })?;
-        if plan.threads == 0 {
+        if plan == Removed::default() {
             return report(false, plan);
         }
         let names = text::inert(&text::first_of(&first, plan.threads as usize));

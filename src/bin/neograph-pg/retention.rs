@@ -58,11 +58,14 @@ pub fn delete(server: &Server, args: Delete) -> Outcome {
         failed => return failed,
     };
     let hence = "which keeps their text until you run sweep-archive";
-    archive::notice(&reader, &args.threads, args.prefix.as_deref(), hence);
+    if args.prefix.is_some() || !args.threads.is_empty() {
+        archive::notice(&reader, &args.threads, args.prefix.as_deref(), hence);
+    }
     let call = |store: &Store, dry_run, report| {
         let options = DeleteOptions {
             thread_ids: args.threads.clone(),
             prefix: args.prefix.clone(),
+            namespace: args.namespace.clone().map(|it| it.0),
             dry_run,
         };
         store.delete(options, report)

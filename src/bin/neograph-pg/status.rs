@@ -16,8 +16,11 @@ pub fn run(server: &Server, format: Format) -> Outcome {
     if format.json {
         return output::json(&status);
     }
+    let (items, bytes) = (HumanCount(status.items), HumanBytes(status.item_bytes));
+    let memory = (status.items > 0).then(|| ("Memory items", format!("{items} in {bytes}")));
     for (label, value) in facts(&status)
         .into_iter()
+        .chain(memory)
         .chain(keys(&status, &server.options.keys))
     {
         output::line(format!("{label:<16}{}", text::inert(&value)))?;

@@ -10,6 +10,7 @@ use neograph_pg::{Arrival, ExportOptions, Storage};
 use crate::archive;
 use crate::args::{Export, Import};
 use crate::failure::{Exit, Failure, Outcome};
+use crate::memory::and_items;
 use crate::progress::Progress;
 use crate::server::Server;
 use crate::text::{self, counted};
@@ -36,23 +37,30 @@ pub fn export(server: &Server, args: Export) -> Outcome {
     let store = server.reader()?;
     lookup::require_families(&store, &args.threads)?;
     let hence = "which the export does not hold";
-    archive::notice(&store, &args.threads, args.prefix.as_deref(), hence);
+    if args.prefix.is_some() || !args.threads.is_empty() {
+        archive::notice(&store, &args.threads, args.prefix.as_deref(), hence);
+    }
+    let why_empty = match args.namespace {
+        None => "No thread starts with that prefix",
+        Some(_) => "No thread or memory item matches",
+    };
     let options = ExportOptions {
         thread_ids: args.threads,
         prefix: args.prefix,
+        namespace: args.namespace.map(|it| it.0),
     };
     let (sender, failures) = mpsc::channel();
     let exported = store.export(options, Sink(sender)).wait();
     let exported = exported.map_err(|error| failures.try_recv().unwrap_or(error.into()))?;
-    if exported.families == 0 {
-        output::note("No thread starts with that prefix, so the export is empty.");
+    if exported.families + exported.items == 0 {
+        output::note(format!("{why_empty}, so the export is empty."));
     } else if io::stderr().is_terminal() {
         let what = contents(
             exported.families,
             exported.checkpoints,
             exported.pending_writes,
         );
-        output::note(format!("Exported {what}."));
+        output::note(format!("Exported {what}{}.", and_items(exported.items)));
     }
     Ok(())
 }
@@ -92,7 +100,7 @@ pub fn import(server: &Server, args: Import) -> Outcome {
         imported.families,
         imported.checkpoints,
         imported.pending_writes,
-    );
+    ) + &and_items(imported.items);
     output::line(match imported.unchanged {
         0 => format!("Imported {what}."),
         same => format!(

@@ -7,6 +7,7 @@ use crate::archive;
 use crate::args::{Convert, Migrate, Verify};
 use crate::failure::{Exit, Failure, Outcome};
 use crate::findings::{self, JsonReport};
+use crate::memory::and_items;
 use crate::progress::Progress;
 use crate::server::Server;
 use crate::text::{self, counted};
@@ -68,7 +69,7 @@ pub fn verify(server: &Server, args: Verify) -> Outcome {
     let list = args.format.json.then_some("damage");
     let call = |report| store.verify_threads(options, report);
     let (damaged, printed) = name_each(call, progress, list, |totals| {
-        let checked = counted(totals.checkpoints, "checkpoint");
+        let checked = counted(totals.checkpoints, "checkpoint") + &and_items(totals.items);
         format!("Checked {checked}: {} damaged.", totals.damaged)
     });
     let found = format!("found {}", counted(damaged, "fault"));
@@ -95,8 +96,9 @@ fn unreadable(server: &Server, store: &Store) -> Outcome<Option<String>> {
             "the key whose id is {id} is not in --key-file"
         )));
     }
+    let encrypted = status.encrypted_checkpoints + status.encrypted_items;
     let refuses_some =
-        !server.options.accept_plain && status.encrypted_checkpoints < status.checkpoints;
+        !server.options.accept_plain && encrypted < status.checkpoints + status.items;
     Ok(refuses_some.then(|| "some rows are not encrypted; --accept-plain reads those".to_owned()))
 }
 
@@ -119,7 +121,7 @@ pub fn convert(server: &Server, args: Convert) -> Outcome {
     let list = args.format.json.then_some("unconverted");
     let call = |report| store.convert_each(to, report);
     let (skipped, printed) = name_each(call, progress, list, |totals| {
-        let done = counted(totals.checkpoints, "checkpoint");
+        let done = counted(totals.checkpoints, "checkpoint") + &and_items(totals.items);
         format!("Converted {done} to {name} storage.")
     });
     match printed {

@@ -95,9 +95,7 @@ CREATE OR REPLACE FUNCTION neograph_pg_items_v3(
     thread_id text, key bytea, value bytea, version bigint, created_ms bigint, updated_ms bigint,
     expires_ms bigint
 )
-LANGUAGE plpgsql
-SET plan_cache_mode = force_generic_plan SET enable_seqscan = off SET enable_sort = off
-SET jit = off AS $$
+LANGUAGE plpgsql {by_index} AS $$
 DECLARE
     moment bigint := floor(date_part('epoch', clock_timestamp()) * 1000);
 BEGIN
@@ -123,9 +121,7 @@ $$;
 -- The namespaces from `first_namespace` on and before `beyond` that hold an item, in order.
 CREATE OR REPLACE FUNCTION neograph_pg_namespaces_v3(first_namespace text, beyond text)
 RETURNS text[]
-LANGUAGE plpgsql
-SET plan_cache_mode = force_generic_plan SET enable_seqscan = off SET enable_sort = off
-SET jit = off AS $$
+LANGUAGE plpgsql {by_index} AS $$
 DECLARE
     moment bigint := floor(date_part('epoch', clock_timestamp()) * 1000);
 BEGIN
