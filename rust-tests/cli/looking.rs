@@ -21,8 +21,12 @@ fn status_names_the_server_the_format_and_the_largest_threads() {
     assert_eq!(lines[2], format!("Database        {}", database.name()));
     assert_eq!(lines[4..6], ["Format          2", "Threads         2"]);
     assert!(lines[6].ends_with("(1 compatible, 3 compact)"), "{status}");
+    assert!(lines.contains(&"Jobs            0 queued or running"));
+    let [.., large, small] = lines[..] else {
+        panic!("{status}")
+    };
     assert!(
-        lines[12].starts_with("large ") && lines[13].starts_with("small "),
+        large.starts_with("large ") && small.starts_with("small "),
         "{status}"
     );
     assert_eq!(

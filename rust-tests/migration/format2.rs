@@ -101,7 +101,7 @@ fn it_opens_whole_before_and_after_its_upgrade_with_no_table_rewritten() {
     let database = restored();
     assert_whole(&open(&database, Access::ReadOnly));
     let files = "SELECT sum(relfilenode::bigint)::bigint FROM pg_class
-        WHERE relname LIKE 'neograph%' AND relkind = 'r'";
+        WHERE relname ~ '^neograph_(checkpoint|pg_claims|pg_receipts)' AND relkind = 'r'";
     let before = database.number(files);
     assert_whole(&open(&database, Access::ReadWrite));
     assert_budget_kept(&database);

@@ -110,7 +110,7 @@ fn ids_that_do_not_compare_by_bytes_get_indexes_that_do() {
     let any_other = "SELECT min(collname::text) FROM pg_collation
         WHERE collname IN ('und-x-icu', 'en_US.utf8', 'C.utf8', 'C.UTF-8')";
     let other = Database::new().client().query_one(any_other, &[]).unwrap();
-    for (collation, indexes) in [("POSIX", 0), (other.get(0), 3)] {
+    for (collation, indexes) in [("POSIX", 0), (other.get(0), 5)] {
         let database = Database::new();
         original::create_tables(&database, Release::V0_12);
         for table in TABLES {
@@ -120,6 +120,11 @@ fn ids_that_do_not_compare_by_bytes_get_indexes_that_do() {
         }
         assert_eq!(missing(&database.store()), [""; 0]);
         assert_eq!(database.number(for_prefixes), indexes);
+        let collations = "SELECT count(DISTINCT attcollation) FROM pg_attribute
+            WHERE attname = 'thread_id' AND attrelid = ANY (
+                '{neograph_checkpoints, neograph_pg_jobs, neograph_pg_labels}'::regclass[]
+            )";
+        assert_eq!(database.number(collations), 1);
     }
 }
 

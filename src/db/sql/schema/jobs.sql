@@ -123,7 +123,9 @@ DECLARE
     is_final boolean := ending IN ('done', 'withdrawn');
     ignored boolean;
     first record;
-    moment bigint;
+    new_state text;
+    due bigint;
+    uncounted integer;
 BEGIN
     IF is_final THEN
         ignored := neograph_pg_begin_v2(true) AND neograph_pg_lock_v2(thread, false);
@@ -141,11 +143,12 @@ BEGIN
         RETURN neograph_pg_advance_v3(thread);
     END IF;
     ignored := neograph_pg_begin_v2(true);
-    moment := neograph_pg_micros_v3(clock_timestamp());
+    -- Worked out beforehand, because Citus cannot send a worker every expression.
+    new_state := CASE ending WHEN 'damaged' THEN 'set_aside' ELSE 'queued' END;
+    due := CASE new_state WHEN 'queued' THEN neograph_pg_micros_v3(clock_timestamp()) + delay_us END;
+    uncounted := (ending = 'unseen' AND first.holder IS NOT DISTINCT FROM claim)::integer;
     UPDATE neograph_pg_jobs AS j SET
-        state = CASE ending WHEN 'damaged' THEN 'set_aside' ELSE 'queued' END,
-        due_us = CASE WHEN ending <> 'damaged' THEN moment + delay_us END,
-        attempts = j.attempts - (ending = 'unseen' AND j.holder IS NOT DISTINCT FROM claim)::integer,
+        state = new_state, due_us = due, attempts = j.attempts - uncounted,
         holder = nullif(j.holder, claim)
     WHERE j.thread_id = thread AND j.job_id = first.job_id AND j.due_us IS NOT NULL
         AND claim IN (j.holder, j.blocker);

@@ -9,6 +9,26 @@ CREATE TABLE IF NOT EXISTS neograph_pg_labels (
     saved_us bigint NOT NULL
 );
 
+-- A scan merges the ids of this table and of the jobs with the checkpoints', so all must sort alike.
+DO $$
+DECLARE
+    statement text;
+BEGIN
+    FOR statement IN
+        SELECT format(
+            'ALTER TABLE %s ALTER thread_id TYPE text COLLATE %s.%I',
+            own.attrelid::regclass, c.collnamespace::regnamespace, c.collname
+        )
+        FROM pg_attribute AS a, pg_attribute AS own, pg_collation AS c
+        WHERE a.attrelid = 'neograph_checkpoints'::regclass AND a.attname = 'thread_id'
+            AND own.attrelid = ANY ('{neograph_pg_jobs, neograph_pg_labels}'::regclass[])
+            AND own.attname = 'thread_id' AND c.oid = a.attcollation AND c.oid <> own.attcollation
+    LOOP
+        EXECUTE statement;
+    END LOOP;
+END
+$$;
+
 -- Without `fastupdate`, a search has no list of recent changes to read through.
 CREATE INDEX IF NOT EXISTS neograph_pg_labels_tags
 ON neograph_pg_labels USING gin (tags) WITH (fastupdate = off);
