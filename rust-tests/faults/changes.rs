@@ -217,7 +217,8 @@ fn a_retry_does_not_become_the_latest_after_another_store_saved_and_pruned() {
 fn a_holder_that_has_lost_its_claim_changes_nothing() {
     let database = Database::new();
     let (store, other) = (database.store(), database.store());
-    for change in CHANGES {
+    // Whoever submits a job is not the holder, although the two may share a store.
+    for change in CHANGES.into_iter().filter(|it| *it != "submit") {
         let _lost = store.claim("t", Default::default()).wait().unwrap();
         // This erases the thread, which ends the claim. Its successor then fills it.
         let exported = set_up(&database, &other, change);

@@ -51,6 +51,17 @@ fn labels_come_back_as_they_were_set_and_are_matched_by_value() {
 }
 
 #[test]
+fn labels_are_set_although_their_store_s_claim_was_released_on_the_way() {
+    let database = Database::new();
+    let store = database.store();
+    let claim = store.claim("t", Default::default()).wait().unwrap();
+    let renaming = store.set_labels("t", json(r#"{"title":"new"}"#));
+    claim.release().wait().unwrap();
+    renaming.wait().unwrap();
+    assert_eq!(ids(&store, by_labels(r#"{"title":"new"}"#)), ["t"]);
+}
+
+#[test]
 fn labels_that_are_no_small_object_are_refused() {
     let database = Database::new();
     let store = database.store();

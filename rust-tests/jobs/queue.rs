@@ -171,8 +171,9 @@ fn cancelling_a_running_job_fences_its_worker() {
     assert!(operator.cancel_job("t", &id).wait().unwrap());
     let successor = next(&operator).unwrap();
     fails(worker.save(step("t", 1)).wait(), ErrorKind::Conflict);
+    submit(&worker, "t", "3");
     cancelled.release().wait().unwrap();
-    assert_eq!(states(&operator, "t"), [Cancelled, Running]);
+    assert_eq!(states(&operator, "t"), [Cancelled, Running, Queued]);
     successor.check().wait().unwrap();
 }
 

@@ -181,6 +181,11 @@ impl Write {
         let answer = answer.unwrap_or_default();
         let (word, detail) = answer.split_once(' ').unwrap_or((answer, ""));
         match (word, &mut self.change) {
+            // Its caller need not be the holder, which has released the claim since.
+            ("lost", Change::Side(_)) if shared.claim_on(&self.root) != self.claim => {
+                self.claim = None;
+                return Applied::Resend;
+            }
             ("claimed" | "lost", _) => return Applied::Refused(claims::conflict(word, &self.root)),
             ("key", change) => return Applied::Refused(lacks_key(change.thread_id(), detail)),
             (_, Change::Side(side)) => {

@@ -103,7 +103,8 @@ impl JobRow {
     }
 }
 
-/// The write that records a job, and the ids of the store's keys.
+/// The write that records a job, and the ids of the store's keys. No claim fences it: a sender may
+/// share its store with a run that has lost one.
 pub(crate) struct Submit(pub(crate) JobRow, pub(crate) String);
 
 impl SideWrite for Submit {
@@ -124,10 +125,6 @@ impl SideWrite for Submit {
 
     fn bytes(&self) -> usize {
         self.0.content.as_ref().map_or(0, Vec::len)
-    }
-
-    fn is_fenced(&self) -> bool {
-        true
     }
 
     fn is_shareable(&self) -> bool {
