@@ -11,7 +11,7 @@ use std::time::{Duration, Instant};
 
 use crate::Result;
 use crate::db::Session;
-use crate::db::jobs::{self, Due};
+use crate::db::taking::{self, Due};
 use crate::sync::Mutex;
 
 /// A search from the front is slow if it takes longer than about a commit on a quick disk.
@@ -48,7 +48,7 @@ impl Backlog {
         is_last: bool,
     ) -> Result<(Due, Option<Instant>)> {
         let mut shortcut = self.0.lock().get(prefix).cloned().unwrap_or_default();
-        let mut search = |floors: &[i64]| jobs::due(session, prefix, skipped, floors, horizon);
+        let mut search = |floors: &[i64]| taking::due(session, prefix, skipped, floors, horizon);
         let until = shortcut.until.filter(|until| Instant::now() < *until);
         let short = until.map(|_| search(&shortcut.floors)).transpose()?;
         let (due, until) = match short.filter(|due| !is_last || !due.roots.is_empty()) {

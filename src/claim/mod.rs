@@ -10,6 +10,7 @@ mod backlog;
 mod keeper;
 mod pursuit;
 mod seeker;
+mod tries;
 
 use std::fmt;
 use std::sync::Arc;
@@ -19,14 +20,15 @@ pub(crate) use keeper::Keeper;
 
 use crate::db::Session;
 use crate::db::claims::{self, Ending, Lease};
-use crate::db::jobs::JobRow;
+use crate::db::job_row::JobRow;
 use crate::fork::Generation;
 use crate::format::limits::check_name;
 use crate::jobs::{Job, job_id};
 use crate::pool::{Intent, NEXT_JOB};
 use crate::{Call, Error, Json, Result, Store, lineage};
-use pursuit::{Pursuit, Tries, Won};
+use pursuit::Pursuit;
 use seeker::Seeker;
+use tries::{Tries, Won};
 
 /// Renewals could not keep up with less.
 const MIN_TTL: Duration = Duration::from_millis(100);

@@ -1,15 +1,14 @@
-//! The tries to take the claim on one family.
+//! Taking the claim on one family, and waiting for it.
 
 use std::ops::ControlFlow;
-use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use super::keeper::Keeper;
+use super::tries::{Tries, Won};
 use crate::db::Session;
 use crate::db::claims::{self, Ending, Lease};
-use crate::db::jobs::{self, JobRow, Taking};
+use crate::db::job_row::JobRow;
 use crate::db::load::{self, Pick};
-use crate::jobs::{Job, progress};
+use crate::db::taking::Taking;
 use crate::{Error, ErrorKind, Result};
 
 const SHORTEST_PAUSE: Duration = Duration::from_millis(5);
@@ -27,89 +26,6 @@ pub(super) fn pauses(wait: Duration) -> impl FnMut() -> Duration + Send {
     move || {
         let waited = since.get_or_insert_with(Instant::now).elapsed();
         pause_after(waited).min(wait.saturating_sub(waited))
-    }
-}
-
-/// A claim that the keeper now renews, and the job that it is for.
-pub(super) type Won = (Lease, Option<Job>);
-
-/// One call's tries. Whatever they may have won without its knowing is let go when it ends.
-pub(super) struct Tries {
-    pub(super) keeper: Arc<Keeper>,
-    ttl: Duration,
-    /// The tries that got no answer, and so may have won. Each try has its own holder number, so a
-    /// try that reaches the server late cannot revive a claim that has been lost since.
-    unanswered: Vec<Lease>,
-}
-
-impl Tries {
-    pub(super) fn new(keeper: &Arc<Keeper>, ttl: Duration) -> Self {
-        Self {
-            keeper: Arc::clone(keeper),
-            ttl,
-            unanswered: Vec::new(),
-        }
-    }
-
-    fn begin(&mut self, root: &str, ending: Ending) -> (Lease, Instant) {
-        let lease = Lease::new(root, self.ttl);
-        self.unanswered.push(lease.ending(ending));
-        (lease, Instant::now())
-    }
-
-    fn let_go(&mut self, session: &mut Session) -> Result<()> {
-        claims::release(session, &self.unanswered).map(|()| self.unanswered.clear())
-    }
-
-    /// Tries to take a family's first job, or to record a `new` one and take that.
-    pub(super) fn take_job(
-        &mut self,
-        session: &mut Session,
-        root: &str,
-        is_patient: bool,
-        new: Option<&JobRow>,
-    ) -> Result<Result<Won, Taking>> {
-        self.let_go(session)?;
-        let unseen = new.map_or(Ending::Unseen(Duration::ZERO), |_| Ending::Withdrawn);
-        let (lease, asked) = self.begin(root, unseen);
-        let row = match jobs::take(session, &lease, is_patient, new)? {
-            Taking::Taken(row) => row,
-            missed => {
-                self.unanswered.clear();
-                return Ok(Err(missed));
-            }
-        };
-        // A job that this store cannot run is kept from it for a while, so that it takes others.
-        let later = new.map_or(Ending::Unseen(LONGEST_PAUSE), |_| Ending::Withdrawn);
-        let (ending, outcome) = match row.open(&session.shared.keys) {
-            Ok(Some(job)) if self.keeper.keep(&lease, asked)? => {
-                // It may write, and so comes after `keep`.
-                let progress = progress::of(session, &row);
-                let job = Job {
-                    progress: progress.inspect_err(|_| _ = self.keeper.forget(&lease))?,
-                    attempt: row.attempts.cast_unsigned(),
-                    job_id: row.job_id,
-                    job,
-                };
-                self.unanswered.clear();
-                return Ok(Ok((lease, Some(job))));
-            }
-            Ok(Some(_)) => (later, Ok(())),
-            Err(error) if error.kind() != ErrorKind::Corrupt => (later, Err(error)),
-            _ => (Ending::Damaged, Ok(())),
-        };
-        self.unanswered = vec![lease.ending(ending)];
-        self.let_go(session)?;
-        outcome.map(|()| Err(Taking::Passed))
-    }
-}
-
-impl Drop for Tries {
-    fn drop(&mut self) {
-        if !self.unanswered.is_empty() {
-            let leases = std::mem::take(&mut self.unanswered);
-            self.keeper.release(leases).start(drop);
-        }
     }
 }
 

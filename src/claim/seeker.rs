@@ -1,13 +1,14 @@
-//! The tries to take whichever job is next.
+//! Taking whichever job is next, and waiting for one.
 
 use std::ops::ControlFlow::{self, Break, Continue};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use super::pursuit::{Tries, Won, pause_after};
+use super::pursuit::pause_after;
+use super::tries::{Tries, Won};
 use crate::Result;
 use crate::db::Session;
-use crate::db::jobs::Taking;
+use crate::db::taking::Taking;
 use crate::sync::Mutex;
 
 /// How often a call looks when notices reach it. That finds only the jobs whose notice was lost,

@@ -1,107 +1,19 @@
-//! The statements on jobs. Their table and its rules are in `jobs.sql` and `taking.sql`.
-
-use std::time::Duration;
+//! The statements that record, list and change jobs. `jobs.sql` has their table and its rules.
 
 use postgres::Row;
 
 use super::batch::SideWrite;
 use super::calls::Arguments;
-use super::claims::Lease;
+use super::job_row::{COLUMNS, JobRow};
 use super::records::{self, RecordKey};
-use super::{Session, Shared, locks, notices, params, tables};
-use crate::format::document;
-use crate::format::limits::{check_key, check_name, check_value};
-use crate::format::seal::{Key, Keys};
-use crate::{Json, Result, lineage};
-
-/// A job is set aside once this many of its workers have died. A deploy that kills a worker or two
-/// stays well below that.
-const MOST_DEATHS: i32 = 5;
-
-/// The columns of the job `j` that [`JobRow::of`] reads.
-const COLUMNS: &str = "j.thread_id, j.job_id, j.at_checkpoint, j.content, j.attempts,
-    j.started_from, j.started_us, j.submitted_us, j.ended_us";
+use super::{Session, notices, params, tables};
+use crate::Result;
 
 /// The state of the job `j` as users see it.
 const STATE: &str = "CASE WHEN j.holder IS NOT NULL AND EXISTS (
     SELECT FROM neograph_pg_claims AS c
     WHERE c.thread_id = j.thread_id AND c.holder = j.holder AND c.expires_at > now()
 ) THEN 'running' ELSE j.state END";
-
-/// A row of the table, without what only says who is to take the job and when.
-#[derive(Clone, Default)]
-pub(crate) struct JobRow {
-    pub(crate) thread_id: String,
-    pub(crate) job_id: String,
-    pub(crate) at: Option<String>,
-    /// The job's JSON as a [`document`], until the job ends.
-    pub(crate) content: Option<Vec<u8>>,
-    pub(crate) attempts: i32,
-    pub(crate) started_from: Option<String>,
-    pub(crate) started_us: Option<i64>,
-    pub(crate) submitted_us: i64,
-    pub(crate) ended_us: Option<i64>,
-    pub(crate) state: String,
-}
-
-impl JobRow {
-    /// A new job for the family of `thread_id`.
-    pub(crate) fn new(
-        thread_id: &str,
-        job_id: String,
-        at: Option<String>,
-        job: &Json,
-        shared: &Shared,
-    ) -> Result<Self> {
-        let mut row = Self {
-            thread_id: lineage::root(thread_id),
-            job_id,
-            at,
-            ..Self::default()
-        };
-        row.seal(job, shared.key_for(shared.storage)).map(|()| row)
-    }
-
-    fn of(row: &Row) -> Self {
-        Self {
-            thread_id: row.get(0),
-            job_id: row.get(1),
-            at: row.get(2),
-            content: row.get(3),
-            attempts: row.get(4),
-            started_from: row.get(5),
-            started_us: row.get(6),
-            submitted_us: row.get(7),
-            ended_us: row.get(8),
-            state: row.get(9),
-        }
-    }
-
-    /// With `at` in it, a sealed answer cannot be pointed at another question.
-    fn place(&self) -> [&str; 3] {
-        ["job", &self.job_id, self.at.as_deref().unwrap_or_default()]
-    }
-
-    /// Checks `job` and the row's names, and makes `job` its content.
-    pub(crate) fn seal(&mut self, job: &Json, key: Option<&Key>) -> Result<()> {
-        check_key(&[("thread id", &self.thread_id), ("job id", &self.job_id)])?;
-        check_name("checkpoint id", self.at.as_deref().unwrap_or_default())?;
-        check_value("the job", job)?;
-        self.content = Some(document::seal(key, &self.thread_id, &self.place(), job)?);
-        Ok(())
-    }
-
-    /// The job's JSON, unless the job has ended.
-    pub(crate) fn open(&self, keys: &Keys) -> Result<Option<Json>> {
-        let open = |stored| document::open(keys, &self.thread_id, &self.place(), stored);
-        (self.content.as_deref().map(open).transpose()).map_err(|error| {
-            error.context(format_args!(
-                "job {} of thread {:?}",
-                self.job_id, self.thread_id
-            ))
-        })
-    }
-}
 
 /// The write that records a job, and the ids of the store's keys. No claim fences it: a sender may
 /// share its store with a run that has lost one.
@@ -134,83 +46,6 @@ impl SideWrite for Submit {
     fn after_commit(&self, session: &mut Session) {
         notices::send(session);
     }
-}
-
-/// What a try at a family's first job came to; `taking.sql` describes each.
-pub(crate) enum Taking {
-    Taken(Box<JobRow>),
-    Locked,
-    Stale,
-    Passed,
-}
-
-/// Tries to take a family's first job under `lease`, or else the `new` one. If `is_patient`, it
-/// waits a moment for the family's lock.
-pub(crate) fn take(
-    session: &mut Session,
-    lease: &Lease,
-    is_patient: bool,
-    new: Option<&JobRow>,
-) -> Result<Taking> {
-    let (id, at) = (new.map(|it| &it.job_id), new.and_then(|it| it.at.as_ref()));
-    let (ttl, content) = (lease.ttl_millis(), new.and_then(|it| it.content.as_ref()));
-    let (root, holder) = (&lease.root, lease.holder);
-    let sql = "SELECT * FROM neograph_pg_take_job_v3($1, $2, $3, $4, $5, $6, $7, $8)";
-    let params = params![root, holder, ttl, is_patient, MOST_DEATHS, id, at, content];
-    let row = match session.write(sql, &params) {
-        Err(error) if locks::gave_way(&error) => return Ok(Taking::Locked),
-        row => row?,
-    };
-    Ok(match row.get("outcome") {
-        "taken" => Taking::Taken(Box::new(JobRow {
-            thread_id: root.clone(),
-            job_id: row.get("job"),
-            at: row.get("at"),
-            content: row.get("document"),
-            attempts: row.get("attempt"),
-            started_from: row.get("first_from"),
-            started_us: row.get("first_us"),
-            ..JobRow::default()
-        })),
-        "locked" => Taking::Locked,
-        "stale" => {
-            // The family's next job may be due now.
-            notices::send(session);
-            Taking::Stale
-        }
-        _ => Taking::Passed,
-    })
-}
-
-/// What `neograph_pg_due_jobs_v3` found.
-pub(crate) struct Due {
-    pub(crate) roots: Vec<String>,
-    pub(crate) floors: Vec<i64>,
-    /// How long until a job is due, if none is now and that is soon.
-    pub(crate) next: Option<Duration>,
-    /// How long the server searched.
-    pub(crate) took: Duration,
-}
-
-pub(crate) fn due(
-    session: &mut Session,
-    prefix: &str,
-    skipped: &[String],
-    floors: &[i64],
-    horizon: Duration,
-) -> Result<Due> {
-    let (sql, horizon) = (
-        "SELECT * FROM neograph_pg_due_jobs_v3($1, $2, $3, $4)",
-        tables::bigint(horizon.as_micros()),
-    );
-    let row = &session.call(sql, &params![prefix, skipped, floors, horizon])?[0];
-    let micros = |it: i64| Duration::from_micros(it.try_into().unwrap_or(0));
-    Ok(Due {
-        roots: row.get::<_, Option<_>>("roots").unwrap_or_default(),
-        floors: row.get("new_floors"),
-        next: row.get::<_, Option<i64>>("next_us").map(micros),
-        took: micros(row.get("took_us")),
-    })
 }
 
 /// Which jobs to list. Whatever is given must match.

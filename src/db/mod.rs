@@ -3,7 +3,8 @@
 //! - Changes: [`batch`] sends [`save`]s, [`pending`] writes and [`family`] deletes as function
 //!   `calls`, and any other change is a [`Transaction`]. Both take [`locks`], answer to [`claims`]
 //!   and record [`receipts`]. `steps` spares the engine a commit in each step.
-//! - [`jobs`] and [`labels`] have tables of their own, and [`notices`] tell workers of a job.
+//! - [`jobs`] and [`labels`] have tables of their own. [`notices`] tell workers of a job, and
+//!   [`taking`] gives it to one of them.
 //! - Loads: [`load`] gives [`checkpoints`], made of a `head_row` each and their `values`.
 //! - For upkeep: which [`threads`] there are, each one's [`summary`], [`history`], [`records`] and
 //!   [`budgets`]; the statements of [`retention`] and [`rebase`]; and the `soundness` of values.
@@ -20,6 +21,7 @@ pub(crate) mod family;
 mod head_row;
 pub(crate) mod history;
 pub(crate) mod indexes;
+pub(crate) mod job_row;
 pub(crate) mod jobs;
 pub(crate) mod labels;
 pub(crate) mod load;
@@ -45,6 +47,7 @@ pub(crate) mod stale_mirrors;
 mod steps;
 pub(crate) mod summary;
 pub(crate) mod tables;
+pub(crate) mod taking;
 pub(crate) mod threads;
 mod transaction;
 mod unanswered;

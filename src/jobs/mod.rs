@@ -11,7 +11,8 @@ use serde::{Deserialize, Serialize};
 pub use progress::Progress;
 
 use crate::db::batch::Change;
-use crate::db::jobs::{self, Filter, JobRow, Submit};
+use crate::db::job_row::JobRow;
+use crate::db::jobs::{self, Filter, Submit};
 use crate::db::{Scope, Session, Transaction, notices, tables};
 use crate::format::digest::Fields;
 use crate::format::limits::check_name;

@@ -4,7 +4,7 @@ use serde::Serialize;
 
 use super::rewind::rewind;
 use crate::Result;
-use crate::db::jobs::JobRow;
+use crate::db::job_row::JobRow;
 use crate::db::summary::{RunState, summaries};
 use crate::db::{Scope, Session, Transaction};
 

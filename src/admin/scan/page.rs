@@ -5,7 +5,8 @@
 //! rows are freed when the reader moves on to the next.
 
 use crate::db::budgets::{self, BudgetEffect};
-use crate::db::jobs::{self, JobRow};
+use crate::db::job_row::JobRow;
+use crate::db::jobs;
 use crate::db::labels::{self, LabelRow};
 use crate::db::pending::{self, StoredWrite};
 use crate::db::records::RecordKey;

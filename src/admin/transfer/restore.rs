@@ -3,7 +3,8 @@
 use super::lines::{JobLine, Line};
 use crate::admin::scan::BATCH_ROWS;
 use crate::db::batch::{self, Change};
-use crate::db::jobs::{self, JobRow};
+use crate::db::job_row::JobRow;
+use crate::db::jobs;
 use crate::db::labels::{self, SetLabels};
 use crate::db::pending::{self, Put};
 use crate::db::save::Save;
