@@ -195,6 +195,39 @@ def test_a_message_to_a_paused_run_is_not_taken_for_its_answer(database, store):
     assert driver.states("dies") == driver.states("unharmed")
 
 
+def test_an_answer_after_a_failed_one_does_not_reach_the_next_question(database, store):
+    driver = Driver(database, store, SHAPES["subgraph"](chat=False))
+    driver.say("order", "hello")
+    shown = store.thread("order").latest
+    store.submit("order", {"answer": "yes"}, at=shown)
+    # Two steps of the subgraph and its next pause are saved, but not the root's pause.
+    database.run("SELECT setval('writes_left', 5)")
+    with pytest.raises(RuntimeError), store.next_job() as claim:
+        driver.work(claim)
+    database.run("SELECT setval('writes_left', 1000000)")
+    root, inner = store.threads(family_of="order")
+    assert (root.latest, inner.waiting_at) == (shown, "second")
+
+    store.submit("order", {"answer": "yes"}, at=shown)
+    with store.next_job() as claim:
+        driver.work(claim)
+    assert store.threads(family_of="order")[1].waiting_at == "second"
+    assert store.thread("order").latest != shown
+
+
+def test_a_pause_stays_although_its_servers_clock_is_ahead(database, store):
+    driver = Driver(database, store, SHAPES["subgraph"](chat=False))
+    driver.say("order", "hello")
+    database.run(
+        "UPDATE neograph_checkpoints SET ngpg_saved_at = ngpg_saved_at - interval '1 min'"
+        " WHERE thread_id = 'order'"
+    )
+    store.submit("order", {"answer": "yes"}, at=store.thread("order").latest)
+    with store.next_job() as claim:
+        driver.work(claim)
+    assert store.threads(family_of="order")[1].waiting_at == "second"
+
+
 @pytest.mark.parametrize("answered", [False, True])
 def test_a_subgraph_keeps_the_steps_that_it_can_go_on_from(database, store, answered):
     ran = []

@@ -26,7 +26,10 @@ pub enum Progress {
 /// Only the root counts, because the store cannot tell an input from an answer, and the root's next
 /// checkpoint is the first to hold either for good.
 pub(crate) fn of(session: &mut Session, job: &JobRow) -> Result<Progress> {
-    let Some(started_us) = job.started_us.filter(|_| job.attempts > 1) else {
+    // An answer is checked on its first attempt too. An earlier answer to the same question may have
+    // brought a subgraph to its next one, and then failed before the root could pause.
+    let needs_a_look = job.attempts > 1 || job.at.is_some();
+    let Some(started_us) = job.started_us.filter(|_| needs_a_look) else {
         return Ok(Progress::None);
     };
     let root = [job.thread_id.clone()];

@@ -28,6 +28,8 @@ struct Ahead {
     id: String,
     is_pause: bool,
     is_last: bool,
+    /// It may also be from an earlier job, which failed or was cancelled.
+    is_this_jobs: bool,
 }
 
 /// Rewinds the family of a job that first started at `started_us`. `starts_afresh` says that the
@@ -45,6 +47,7 @@ pub(super) fn rewind(
         let key = |checkpoint: Ahead| (thread_id.as_str(), checkpoint.id);
         let pauses = ahead.iter().take_while(|it| it.is_pause).count();
         doomed.extend(ahead.drain(..pauses).map(key));
+        ahead.retain(|it| it.is_this_jobs);
         if let Some(latest) = ahead.first().filter(|_| starts_afresh && !would_repeat) {
             would_repeat = takes_input_again(session, thread_id, latest)?;
         }
@@ -62,7 +65,10 @@ pub(super) fn rewind(
     session.query(&sql, &params![threads, started_us]).map(drop)
 }
 
-/// For each subgraph, the checkpoints that the job saved after the root's latest, newest first.
+/// For each subgraph, the checkpoints that were saved after the root's latest, newest first.
+///
+/// A subgraph's pause comes just before the root's that reports it, and on Citus two servers' clocks
+/// could swap those. So for a checkpoint from before the job, the engine's clock must agree.
 fn ahead_of_root(
     session: &mut Session,
     root: &str,
@@ -70,23 +76,32 @@ fn ahead_of_root(
     started_us: i64,
 ) -> Result<Vec<Vec<Ahead>>> {
     let sql = format!(
-        "SELECT greatest($2, (
-            SELECT {SAVED_US} FROM neograph_checkpoints WHERE thread_id = $1
-            ORDER BY {{newest_first}} LIMIT 1
-        ))"
+        "SELECT {SAVED_US}, timestamp_ms FROM neograph_checkpoints WHERE thread_id = $1
+        ORDER BY {{newest_first}} LIMIT 1"
     );
-    let since: i64 = tables::read(session, &sql, &params![root, started_us])?[0].get(0);
+    let latest = tables::read(session, &sql, &params![root])?.pop();
+    let (root_us, root_ms): (Option<i64>, Option<i64>) =
+        latest.map_or((None, None), |row| (row.get(0), row.get(1)));
     let sql = format!(
-        r#"SELECT checkpoint_id, {{is_pause}}, next_nodes <@ '["__end__"]'
-        FROM neograph_checkpoints WHERE thread_id = asked.thread_id AND {SAVED_US} > $2
+        r#"SELECT checkpoint_id, {{is_pause}} AND interrupt_phase NOT LIKE '%updated',
+            next_nodes <@ '["__end__"]', {SAVED_US} > $2
+        FROM neograph_checkpoints
+        WHERE thread_id = asked.thread_id AND {SAVED_US} > coalesce($3, $2)
+            AND ({SAVED_US} > $2 OR timestamp_ms > $4)
         ORDER BY {{newest_first}}"#
     );
     let ahead = |row: &postgres::Row| Ahead {
         id: row.get(0),
         is_pause: row.get(1),
         is_last: row.get(2),
+        is_this_jobs: row.get(3),
     };
-    let each = tables::read_each(session, subgraphs, &sql, &params![since])?;
+    let each = tables::read_each(
+        session,
+        subgraphs,
+        &sql,
+        &params![started_us, root_us, root_ms],
+    )?;
     Ok(Vec::from_iter(
         each.iter().map(|rows| rows.iter().map(ahead).collect()),
     ))
