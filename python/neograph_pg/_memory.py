@@ -50,7 +50,7 @@ class Memory(_native.Memory):
         )
 
     def get(self, ns: Sequence[str], key: str) -> MemoryItem | None:
-        """One item: the engine's `StoreItem`, with a `version` and an `expires_at`."""
+        """One item, or None if it is not there or has expired."""
         return self._get(texts("ns", ns), text("key", key))
 
     def search(

@@ -1,5 +1,5 @@
 //! Erasing whole families of threads: those that are named, or those that have been idle.
-//! Items of the long-term memory go after them, when no run that was erased can go on to add more.
+//! Items of the long-term memory go after them, once their claimed runs can take no further step.
 
 use std::collections::BTreeSet;
 use std::time::Duration;

@@ -23,7 +23,8 @@ public:
 inline void define_memory(py::module_& module) {
     using Item = Memory::Item;
     using Number = std::optional<std::int64_t>;
-    py::class_<Item, graph::StoreItem>(module, "MemoryItem")
+    py::class_<Item, graph::StoreItem>(
+        module, "MemoryItem", "The engine's `StoreItem`, with a `version` and an `expires_at`.")
         .def_readonly("version", &Item::version)
         .def_readonly("expires_at", &Item::expires_at);
     // The base is named through its subclass, since `graph::Store` is ambiguous in this library.
