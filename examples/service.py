@@ -72,7 +72,10 @@ class Service(ThreadingHTTPServer):
 
     def customer(self, method: str, name: str, rest: list[str]) -> Any:
         # With the slash, "ann" does not match the chats of "anna".
-        theirs: dict[str, Any] = {"prefix": f"{name}/"}
+        theirs: dict[str, Any] = {
+            "prefix": f"{name}/",
+            "namespace": ["customers", name],
+        }
         if (method, rest) == ("GET", ["chats"]):
             return self.newest({"customer": name})
         if (method, rest) == ("GET", []):

@@ -190,10 +190,12 @@ def test_a_customer_is_remembered_exported_and_erased(site, store):
     status, export = site.request("GET", "/customers/ann")
     assert status == 200
     assert b"pay 10" in export
+    assert b'"payments"' in export
     assert b"good day" not in export
 
     site.ask("DELETE", "/customers/ann")
     assert site.request("GET", first)[0] == 404
+    assert store.memory().search(["customers"]) == []
     assert site.ask("GET", "/customers/ann/chats") == []
     assert site.contents("/customers/anna/chats/1")[0] == "good day"
 
