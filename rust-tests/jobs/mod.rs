@@ -3,6 +3,7 @@
 mod faults;
 mod labels;
 mod queue;
+mod rewinding;
 mod upkeep;
 mod waiting;
 

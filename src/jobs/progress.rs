@@ -6,7 +6,7 @@ use super::rewind::rewind;
 use crate::Result;
 use crate::db::job_row::JobRow;
 use crate::db::summary::{RunState, summaries};
-use crate::db::{Scope, Session, Transaction};
+use crate::db::{Session, tables};
 
 /// How far a job's earlier attempts brought its run.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
@@ -33,15 +33,12 @@ pub(crate) fn of(session: &mut Session, job: &JobRow) -> Result<Progress> {
         return Ok(Progress::None);
     };
     let root = [job.thread_id.clone()];
-    // A repeat finds nothing more to erase, so an unanswered commit need not be remembered.
-    Transaction::default().run(session, Scope::Writing(&root[0]), |session| {
-        let summary = summaries(session, &root, Some(1))?.remove(0);
-        let progress = match summary.state {
-            _ if summary.latest == job.started_from => Progress::None,
-            RunState::Unfinished => Progress::Unfinished,
-            RunState::Waiting | RunState::Finished => return Ok(Progress::Done),
-        };
-        rewind(session, &root[0], started_us, progress == Progress::None)?;
-        Ok(progress)
-    })
+    let summary = tables::snapshot(session, |it| summaries(it, &root, Some(1)))?.remove(0);
+    let progress = match summary.state {
+        _ if summary.latest == job.started_from => Progress::None,
+        RunState::Unfinished => Progress::Unfinished,
+        RunState::Waiting | RunState::Finished => return Ok(Progress::Done),
+    };
+    rewind(session, &root[0], started_us, progress == Progress::None)?;
+    Ok(progress)
 }

@@ -14,7 +14,7 @@
 
 use crate::db::family::descendants;
 use crate::db::load::{self, Pick};
-use crate::db::{Session, params, retention, tables};
+use crate::db::{Scope, Session, Transaction, params, retention, tables};
 use crate::{Result, lineage};
 
 /// The engine appends each answer to the channel of this name, in the root and in the subgraph.
@@ -33,17 +33,21 @@ struct Ahead {
 }
 
 /// Rewinds the family of a job that first started at `started_us`. `starts_afresh` says that the
-/// root has saved nothing since. Call it in a transaction that has the family's lock.
+/// root has saved nothing since. The store must hold the family's claim, which keeps other
+/// stores from changing it between the looking and the erasing.
 pub(super) fn rewind(
     session: &mut Session,
     root: &str,
     started_us: i64,
     starts_afresh: bool,
 ) -> Result<()> {
-    let mut threads = descendants(session, &[root.to_owned()])?.remove(0);
-    let ahead = ahead_of_root(session, root, &threads, started_us)?;
+    let (subgraphs, ahead) = tables::snapshot(session, |session| {
+        let subgraphs = descendants(session, &[root.to_owned()])?.remove(0);
+        let ahead = ahead_of_root(session, root, &subgraphs, started_us)?;
+        Ok((subgraphs, ahead))
+    })?;
     let (mut doomed, mut steps, mut would_repeat) = (Vec::new(), Vec::new(), false);
-    for (thread_id, mut ahead) in threads.iter().zip(ahead) {
+    for (thread_id, mut ahead) in subgraphs.iter().zip(ahead) {
         let key = |checkpoint: Ahead| (thread_id.as_str(), checkpoint.id);
         let pauses = ahead.iter().take_while(|it| it.is_pause).count();
         doomed.extend(ahead.drain(..pauses).map(key));
@@ -53,16 +57,22 @@ pub(super) fn rewind(
         }
         steps.extend(ahead.into_iter().map(key));
     }
-    if !would_repeat {
-        return retention::delete_checkpoints(session, &doomed);
+    if would_repeat {
+        doomed.extend(steps);
+    } else if doomed.is_empty() {
+        return Ok(());
     }
-    doomed.extend(steps);
-    retention::delete_checkpoints(session, &doomed)?;
-    threads.push(root.to_owned());
-    let sql = format!(
-        "DELETE FROM neograph_checkpoint_writes WHERE thread_id = ANY ($1) AND {SAVED_US} > $2"
-    );
-    session.query(&sql, &params![threads, started_us]).map(drop)
+    let family = [&subgraphs[..], &[root.to_owned()]].concat();
+    // A repeat finds nothing more to erase, so an unanswered commit need not be remembered.
+    Transaction::default().run(session, Scope::Writing(root), |session| {
+        if would_repeat {
+            // Citus refuses a function of the column in a DELETE.
+            let sql = "DELETE FROM neograph_checkpoint_writes
+                WHERE thread_id = ANY ($1) AND ngpg_saved_at > to_timestamp($2::float8 / 1e6)";
+            session.query(sql, &params![family, started_us])?;
+        }
+        retention::delete_checkpoints(session, &doomed)
+    })
 }
 
 /// For each subgraph, the checkpoints that were saved after the root's latest, newest first.
