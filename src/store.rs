@@ -145,7 +145,7 @@ impl Store {
         self.read(Ok(count)).named("blob_count", None)
     }
 
-    /// Erases every thread, by emptying the tables.
+    /// Erases every thread and the memory, by emptying the tables.
     pub fn drop_schema(&self) -> Call<()> {
         let mut transaction = Transaction::default();
         let body =

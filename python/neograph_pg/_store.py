@@ -223,5 +223,5 @@ class PostgresCheckpointStore(Jobs):
         return int(self._ask("blob_count"))
 
     def drop_schema(self) -> None:
-        """Erases every thread, by emptying the tables."""
+        """Erases every thread and the memory, by emptying the tables."""
         self._ask("drop_schema")

@@ -11,7 +11,7 @@ use crate::support::records::{chat, latest, list, save_all};
 const DISTRIBUTED: &str = "SELECT count(*) FROM pg_dist_partition";
 
 /// The three tables, and five beside them.
-const THREAD_TABLES: i64 = 8;
+const THREAD_TABLES: i64 = 11;
 
 /// A store that leaves the tables as it finds them.
 fn open(url: &str) -> Store {

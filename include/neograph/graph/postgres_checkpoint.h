@@ -111,7 +111,7 @@ public:
     explicit PostgresCheckpointStore(const std::string& conninfo, std::size_t pool_size = 8);
     PostgresCheckpointStore(const std::string& conninfo, const Options& options);
 
-    /// Does what `close` does: at once, or when the last of its `Claim`s is destroyed.
+    /// Does what `close` does: at once, or when its last `Claim` or memory is destroyed.
     ~PostgresCheckpointStore() override;
 
     PostgresCheckpointStore(const PostgresCheckpointStore&) = delete;
@@ -268,7 +268,7 @@ public:
     /// The number of value rows, over all threads.
     std::size_t blob_count();
 
-    /// Erases every thread, by emptying the tables.
+    /// Erases every thread and the memory, by emptying the tables.
     void drop_schema();
 
     /// Releases the claims, fails unfinished and later calls with `Kind::Closed`, and ends every
