@@ -39,7 +39,7 @@ fn a_lost_reply_costs_no_attempt_and_neither_repeats_a_job_nor_ends_the_next() {
     submit(&other, "t", "1");
     submit(&other, "t", "2");
 
-    let taken = losing_the_reply(&database, &proxy, store.next_job("", PATIENT));
+    let taken = losing_the_reply(&database, &proxy, store.next_job("", Default::default()));
     let claim = taken.unwrap().unwrap();
     assert_eq!((text(&claim), claim.job().unwrap().attempt), ("1", 1));
     losing_the_reply(&database, &proxy, claim.release()).unwrap();

@@ -58,6 +58,8 @@ impl Seeker {
     }
 
     pub(super) fn step(&mut self, session: &mut Session) -> Result<ControlFlow<Option<Won>>> {
+        // A job that an earlier try may have taken would not show as due.
+        self.tries.let_go(session)?;
         let keeper = Arc::clone(&self.tries.keeper);
         let (news, waited) = (
             keeper.pool.news(),
