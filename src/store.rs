@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use crate::claim::Keeper;
+use crate::claim::{Keeper, Seeking};
 use crate::db::batch::Change;
 use crate::db::family::Delete;
 use crate::db::load::{self, Pick};
@@ -19,6 +19,7 @@ use crate::{Call, Checkpoint, Checkpoints, Error, Options, PendingWrite, Result,
 pub struct Store {
     pub(crate) pool: Arc<Pool>,
     pub(crate) claims: Arc<Keeper>,
+    pub(crate) seeking: Arc<Seeking>,
 }
 
 /// A checked copy of a name, for a call to keep.
@@ -33,7 +34,11 @@ impl Store {
     pub fn open(conninfo: &str, options: Options) -> Result<Self> {
         let pool = Pool::open(conninfo, options)?;
         let claims = Keeper::new(&pool);
-        Ok(Self { pool, claims })
+        Ok(Self {
+            pool,
+            claims,
+            seeking: Arc::default(),
+        })
     }
 
     pub(crate) fn write(&self, change: Result<Change>) -> Call<()> {

@@ -1,5 +1,7 @@
 //! Jobs when a reply is lost, a claim is lost, or a row is damaged.
 
+use std::time::Instant;
+
 use neograph_pg::JobState::{Done, Queued, Running, SetAside};
 use neograph_pg::{Call, ErrorKind, Result};
 
@@ -49,6 +51,35 @@ fn a_lost_reply_costs_no_attempt_and_neither_repeats_a_job_nor_ends_the_next() {
     let claim = losing_the_reply(&database, &proxy, own).unwrap();
     assert_eq!(claim.job().unwrap().attempt, 1);
     assert_eq!(states(&other, "u"), [Running]);
+}
+
+#[test]
+fn a_call_that_is_cancelled_at_any_moment_loses_no_job() {
+    let database = Database::new();
+    let (store, mut random) = (database.store(), fastrand::Rng::with_seed(19));
+    submit(&store, "t", "1");
+    // The moments are spread over the time that one call takes on this machine, and a little more.
+    let mut lasted = Duration::ZERO;
+    for _ in 0..300 {
+        let (sender, result) = std::sync::mpsc::channel();
+        let call = store.next_job("", PATIENT);
+        let canceller = call.start(move |claim| drop(sender.send(claim)));
+        let moment = Instant::now() + lasted.mul_f64(1.2 * random.f64());
+        while Instant::now() < moment {}
+        canceller.cancel();
+        if let Ok(claim) = result.recv().unwrap() {
+            claim.unwrap().retry(Duration::ZERO).wait().unwrap();
+        }
+        wait_until("the job is back", || {
+            let now = states(&store, "t");
+            assert_ne!(now, [Done]);
+            now == [Queued]
+        });
+        let start = Instant::now();
+        let claim = store.next_job("", PATIENT).wait().unwrap().unwrap();
+        lasted = start.elapsed().min(Duration::from_millis(5));
+        claim.retry(Duration::ZERO).wait().unwrap();
+    }
 }
 
 #[test]

@@ -228,8 +228,10 @@ fn racing_workers_end_each_job_once_and_in_its_family_s_order() {
     let seen: Mutex<HashMap<String, (Vec<String>, bool)>> = Mutex::default();
     let ended = || -> usize { seen.lock().unwrap().values().map(|it| it.0.len()).sum() };
     let mut sent: HashMap<String, (Vec<String>, bool)> = HashMap::new();
-    let work = |seed| {
-        let (store, mut random) = (database.store(), fastrand::Rng::with_seed(seed));
+    // Three workers share each store, so that they take jobs for each other.
+    let stores = [database.store(), database.store()];
+    let work = |seed: u64| {
+        let (store, mut random) = (&stores[seed as usize % 2], fastrand::Rng::with_seed(seed));
         let briefly = ClaimOptions {
             wait: Duration::from_millis(50),
             ..PATIENT
@@ -257,7 +259,7 @@ fn racing_workers_end_each_job_once_and_in_its_family_s_order() {
         }
     };
     std::thread::scope(|scope| {
-        for seed in 0..4 {
+        for seed in 0..6 {
             scope.spawn(move || work(seed));
         }
         for nth in 0..JOBS {

@@ -11,7 +11,7 @@ use std::time::{Duration, Instant};
 
 use crate::Result;
 use crate::db::Session;
-use crate::db::taking::{self, Due};
+use crate::db::taking::{self, Due, Search};
 use crate::sync::Mutex;
 
 /// A search from the front is slow if it takes longer than about a commit on a quick disk.
@@ -37,18 +37,17 @@ struct Shortcut {
 }
 
 impl Backlog {
-    /// The families with a due job, other than the `skipped`. If the search took the shortcut, this
+    /// The families with a due job. If the search took the shortcut, this
     /// also gives the time from which it will not. With `is_last`, finding none is the whole truth.
     pub(super) fn look(
         &self,
         session: &mut Session,
-        prefix: &str,
-        skipped: &[String],
-        horizon: Duration,
+        search: Search,
         is_last: bool,
     ) -> Result<(Due, Option<Instant>)> {
+        let prefix = search.prefix;
         let mut shortcut = self.0.lock().get(prefix).cloned().unwrap_or_default();
-        let mut search = |floors: &[i64]| taking::due(session, prefix, skipped, floors, horizon);
+        let mut search = |floors: &[i64]| taking::due(session, search, floors);
         let until = shortcut.until.filter(|until| Instant::now() < *until);
         let short = until.map(|_| search(&shortcut.floors)).transpose()?;
         let (due, until) = match short.filter(|due| !is_last || !due.roots.is_empty()) {

@@ -6,9 +6,9 @@ use std::sync::{Arc, Weak};
 use std::thread::JoinHandle;
 use std::time::{Duration, Instant};
 
-use super::backlog::Backlog;
 use crate::db::Session;
-use crate::db::claims::{self, Lease};
+use crate::db::batch::Change;
+use crate::db::claims::{self, Ending, Finish, Lease};
 use crate::fork::PerProcess;
 use crate::pool::{self, Intent, Pool, background};
 use crate::sync::{Condvar, Mutex};
@@ -22,7 +22,6 @@ const GRACE: Duration = Duration::from_secs(1);
 
 pub(crate) struct Keeper {
     pub(super) pool: Arc<Pool>,
-    pub(super) backlog: PerProcess<Backlog>,
     local: PerProcess<Local>,
 }
 
@@ -59,7 +58,6 @@ impl Keeper {
     pub(crate) fn new(pool: &Arc<Pool>) -> Arc<Self> {
         Arc::new(Self {
             pool: Arc::clone(pool),
-            backlog: PerProcess::default(),
             local: PerProcess::default(),
         })
     }
@@ -83,7 +81,9 @@ impl Keeper {
             Entry::Occupied(_) => return Ok(false),
             Entry::Vacant(vacant) => vacant.insert(lease.holder),
         };
-        state.leases.insert(lease.holder, (lease.clone(), asked));
+        // Should the store close, the holder may have begun the job, so its attempt counts.
+        let kept = lease.ending(Ending::AT_ONCE);
+        state.leases.insert(lease.holder, (kept, asked));
         let due = asked + period(lease);
         if state.alarm.is_none_or(|alarm| due < alarm) {
             state.alarm = Some(due);
@@ -113,8 +113,19 @@ impl Keeper {
         state.releasing.retain(|earlier| earlier.strong_count() > 0);
         state.releasing.push(Arc::downgrade(&leases));
         drop(state);
-        let body = move |session: &mut Session| claims::release(session, &leases);
-        Call::once(&self.pool, Intent::Writes, Ok(body)).named("release_claim", root.as_deref())
+        let call = match &leases[..] {
+            [
+                Lease {
+                    ending: Ending::Done,
+                    ..
+                },
+            ] => Call::write(&self.pool, Ok(Change::Side(Box::new(Finish(leases)))), ()),
+            _ => {
+                let body = move |session: &mut Session| claims::release(session, &leases);
+                Call::once(&self.pool, Intent::Writes, Ok(body))
+            }
+        };
+        call.named("release_claim", root.as_deref())
     }
 
     /// Starts a release for a destructor, which a silent server must not hold up for long.

@@ -3,12 +3,13 @@
 use std::ops::ControlFlow;
 use std::time::{Duration, Instant};
 
-use super::tries::{Tries, Won};
+use super::held::Claim;
+use super::tries::Tries;
 use crate::db::Session;
-use crate::db::claims::{self, Ending, Lease};
+use crate::db::claims::{self, Lease};
 use crate::db::job_row::JobRow;
 use crate::db::load::{self, Pick};
-use crate::db::taking::Taking;
+use crate::db::taking::Want;
 use crate::{Error, ErrorKind, Result};
 
 const SHORTEST_PAUSE: Duration = Duration::from_millis(5);
@@ -42,18 +43,22 @@ pub(super) struct Pursuit {
 }
 
 impl Pursuit {
-    pub(super) fn step(&mut self, session: &mut Session) -> Result<ControlFlow<Won>> {
+    pub(super) fn step(&mut self, session: &mut Session) -> Result<ControlFlow<Claim>> {
         let since = *self.since.get_or_insert_with(Instant::now);
         // A store holds one claim on a family at most, even if that claim has been lost. Writes carry
         // the store's claim, so the old holder's writes would otherwise pass as the new holder's.
         let is_taken_here = self.tries.keeper.has(&self.root);
         let won = match &self.job {
             _ if is_taken_here => None,
-            None => self.try_once(session)?.map(|lease| (lease, None)),
-            Some(job) => match self.tries.take_job(session, &self.root, true, Some(job))? {
-                Err(Taking::Stale) => return Err(self.stale()),
-                taken => taken.ok(),
-            },
+            None => self.try_once(session)?,
+            Some(job) => {
+                let root = std::slice::from_ref(&self.root);
+                let mut haul = self.tries.take_jobs(session, root, Want::New(job))?;
+                if haul.has_stale {
+                    return Err(self.stale());
+                }
+                haul.claims.pop()
+            }
         };
         match won {
             Some(won) => Ok(ControlFlow::Break(won)),
@@ -62,8 +67,9 @@ impl Pursuit {
         }
     }
 
-    fn try_once(&mut self, session: &mut Session) -> Result<Option<Lease>> {
-        let (lease, asked) = self.tries.begin(&self.root, Ending::AT_ONCE);
+    fn try_once(&mut self, session: &mut Session) -> Result<Option<Claim>> {
+        let (lease, asked) = (Lease::new(&self.root, self.tries.ttl), Instant::now());
+        self.tries.unanswered.push(lease.clone());
         let won = claims::take(session, &lease, &self.tries.unanswered)?;
         if won && self.is_stale(session)? {
             // Released before the refusal, so that it cannot turn away a rightful claim after it.
@@ -74,7 +80,7 @@ impl Pursuit {
             return Err(self.refusal(true));
         }
         self.tries.unanswered.clear();
-        Ok(won.then_some(lease))
+        Ok(won.then(|| Claim::new(&self.tries.keeper, lease, None)))
     }
 
     /// Whether the root has left the checkpoint `at`. The caller holds the claim, so no other store

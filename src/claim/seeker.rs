@@ -4,11 +4,15 @@ use std::ops::ControlFlow::{self, Break, Continue};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+use super::backlog::Backlog;
+use super::desks::Desks;
+use super::held::Claim;
 use super::pursuit::pause_after;
-use super::tries::{Tries, Won};
+use super::tries::Tries;
 use crate::Result;
 use crate::db::Session;
-use crate::db::taking::Taking;
+use crate::db::taking::{Search, Want};
+use crate::fork::PerProcess;
 use crate::sync::Mutex;
 
 /// How often a call looks when notices reach it. That finds only the jobs whose notice was lost,
@@ -18,11 +22,23 @@ const LISTENING: Duration = Duration::from_secs(5);
 /// How often it looks when they do not, so that a job starts within a second.
 const POLLING: Duration = Duration::from_millis(800);
 
+/// A search returns this many families for each job that is wanted, since other stores are after the
+/// same ones.
+const CANDIDATES: usize = 4;
+
+/// What a store's calls for the next job have in common.
+#[derive(Default)]
+pub(crate) struct Seeking {
+    backlog: PerProcess<Backlog>,
+    desks: PerProcess<Desks>,
+}
+
 /// How long the call is to rest, unless the pool's news have moved on from this number.
 type Rest = (Duration, u64);
 
 pub(super) struct Seeker {
     tries: Tries,
+    seeking: Arc<Seeking>,
     prefix: String,
     wait: Duration,
     /// When the first look began.
@@ -36,9 +52,10 @@ pub(super) struct Seeker {
 }
 
 impl Seeker {
-    pub(super) fn new(tries: Tries, prefix: String, wait: Duration) -> Self {
+    pub(super) fn new(tries: Tries, seeking: Arc<Seeking>, prefix: String, wait: Duration) -> Self {
         Self {
             tries,
+            seeking,
             prefix,
             wait,
             since: None,
@@ -57,34 +74,39 @@ impl Seeker {
         }
     }
 
-    pub(super) fn step(&mut self, session: &mut Session) -> Result<ControlFlow<Option<Won>>> {
+    pub(super) fn step(&mut self, session: &mut Session) -> Result<ControlFlow<Option<Claim>>> {
         // A job that an earlier try may have taken would not show as due.
         self.tries.let_go(session)?;
-        let keeper = Arc::clone(&self.tries.keeper);
-        let (news, waited) = (
-            keeper.pool.news(),
-            self.since.get_or_insert_with(Instant::now),
+        let (pool, seeking) = (
+            Arc::clone(&self.tries.keeper.pool),
+            Arc::clone(&self.seeking),
         );
+        let (news, waited) = (pool.news(), self.since.get_or_insert_with(Instant::now));
         let left = self.wait.saturating_sub(waited.elapsed());
-        let (due, partial_until) = (keeper.backlog).look(
-            session,
-            &self.prefix,
-            &self.locked,
-            LISTENING,
-            left.is_zero(),
-        )?;
-        if !due.roots.is_empty() {
-            let won = self.take_one_of(session, due.roots)?;
-            return Ok(won.map_or(Continue(()), |won| Break(Some(won))));
-        } else if left.is_zero() {
+        let (wish, mut in_vain) = ((self.prefix.clone(), self.tries.ttl), None);
+        let claim = seeking.desks.serve(&wish, |wanted| {
+            let search = Search {
+                prefix: &self.prefix,
+                skipped: &self.locked,
+                most: CANDIDATES * (wanted() + 1),
+                horizon: LISTENING,
+            };
+            let (due, partial_until) = seeking.backlog.look(session, search, left.is_zero())?;
+            in_vain = due.roots.is_empty().then_some((due.next, partial_until));
+            self.take_of(session, &due.roots, wanted())
+        })?;
+        let Some((next_due, partial_until)) = in_vain else {
+            return Ok(claim.map_or(Continue(()), |claim| Break(Some(claim))));
+        };
+        if left.is_zero() {
             return Ok(Break(None));
         }
-        let is_listening = session.direct_pid.is_some() && keeper.pool.listen();
+        let is_listening = session.direct_pid.is_some() && pool.listen();
         let was_locked = !std::mem::take(&mut self.locked).is_empty();
         self.locked_since = was_locked.then(|| self.locked_since.unwrap_or_else(Instant::now));
         let limits = [
             Some(if is_listening { LISTENING } else { POLLING }),
-            due.next,
+            next_due,
             partial_until.map(|time| time.saturating_duration_since(Instant::now())),
             self.locked_since.map(|time| pause_after(time.elapsed())),
         ];
@@ -94,21 +116,34 @@ impl Seeker {
 
     /// A locked family is most often one whose job another worker is taking, so at first it is
     /// passed over. Only if nothing else is to be had is its lock waited for.
-    fn take_one_of(
+    fn take_of(
         &mut self,
         session: &mut Session,
-        mut roots: Vec<String>,
-    ) -> Result<Option<Won>> {
-        for is_patient in [false, true] {
-            for root in std::mem::take(&mut roots) {
-                match self.tries.take_job(session, &root, is_patient, None)? {
-                    Ok(won) => return Ok(Some(won)),
-                    Err(Taking::Locked) => roots.push(root),
-                    Err(_) => {}
-                }
+        roots: &[String],
+        wanted: usize,
+    ) -> Result<Vec<Claim>> {
+        // On Citus a statement should concern one family, so that it needs only one worker.
+        let at_once = if session.shared.is_distributed() {
+            1
+        } else {
+            usize::MAX
+        };
+        let mut locked = Vec::new();
+        for roots in roots.chunks(at_once) {
+            let haul = self.tries.take_jobs(session, roots, Want::Many(wanted))?;
+            if !haul.claims.is_empty() {
+                return Ok(haul.claims);
             }
+            locked.extend(haul.locked);
         }
-        self.locked.extend(roots);
-        Ok(None)
+        // A few are enough. The others are searched for again, behind jobs that may be free by then.
+        for root in locked.chunks(1).take(CANDIDATES) {
+            let haul = self.tries.take_jobs(session, root, Want::One)?;
+            if !haul.claims.is_empty() {
+                return Ok(haul.claims);
+            }
+            self.locked.extend(haul.locked);
+        }
+        Ok(Vec::new())
     }
 }

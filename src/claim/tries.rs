@@ -3,24 +3,31 @@
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+use super::held::Claim;
 use super::keeper::Keeper;
 use crate::db::Session;
 use crate::db::claims::{self, Ending, Lease};
 use crate::db::job_row::JobRow;
-use crate::db::taking::{self, Taking};
+use crate::db::taking::{self, Taking, Want};
 use crate::jobs::{Job, progress};
-use crate::{ErrorKind, Result};
+use crate::{Error, ErrorKind, Result};
 
 /// A job that this store cannot run is put off for this long, so that the store takes others.
 const PUT_OFF: Duration = Duration::from_secs(1);
 
-/// A claim that the keeper now renews, and the job that it is for.
-pub(super) type Won = (Lease, Option<Job>);
+/// What a try at some families' jobs came to.
+#[derive(Default)]
+pub(super) struct Haul {
+    pub(super) claims: Vec<Claim>,
+    /// The families whose locks were not to be had.
+    pub(super) locked: Vec<String>,
+    pub(super) has_stale: bool,
+}
 
 /// One call's tries. Whatever they may have won without its knowing is let go when it ends.
 pub(super) struct Tries {
     pub(super) keeper: Arc<Keeper>,
-    ttl: Duration,
+    pub(super) ttl: Duration,
     /// The tries that got no answer, and so may have won. Each try has its own holder number, so a
     /// try that reaches the server late cannot revive a claim that has been lost since.
     pub(super) unanswered: Vec<Lease>,
@@ -35,55 +42,73 @@ impl Tries {
         }
     }
 
-    pub(super) fn begin(&mut self, root: &str, ending: Ending) -> (Lease, Instant) {
-        let lease = Lease::new(root, self.ttl);
-        self.unanswered.push(lease.ending(ending));
-        (lease, Instant::now())
-    }
-
     pub(super) fn let_go(&mut self, session: &mut Session) -> Result<()> {
         claims::release(session, &self.unanswered).map(|()| self.unanswered.clear())
     }
 
-    /// Tries to take a family's first job, or to record a `new` one and take that.
-    pub(super) fn take_job(
+    /// Tries the first jobs of these families in turn, in one commit.
+    pub(super) fn take_jobs(
         &mut self,
         session: &mut Session,
-        root: &str,
-        is_patient: bool,
-        new: Option<&JobRow>,
-    ) -> Result<Result<Won, Taking>> {
+        roots: &[String],
+        want: Want,
+    ) -> Result<Haul> {
         self.let_go(session)?;
-        let unseen = new.map_or(Ending::Unseen(Duration::ZERO), |_| Ending::Withdrawn);
-        let (lease, asked) = self.begin(root, unseen);
-        let row = match taking::take(session, &lease, is_patient, new)? {
-            Taking::Taken(row) => row,
-            missed => {
-                self.unanswered.clear();
-                return Ok(Err(missed));
-            }
+        let unseen = |delay| match want {
+            Want::New(_) => Ending::Withdrawn,
+            _ => Ending::Unseen(delay),
         };
-        let later = new.map_or(Ending::Unseen(PUT_OFF), |_| Ending::Withdrawn);
-        let (ending, outcome) = match row.open(&session.shared.keys) {
-            Ok(Some(job)) if self.keeper.keep(&lease, asked)? => {
-                // It may write, and so comes after `keep`.
-                let progress = progress::of(session, &row);
-                let job = Job {
-                    progress: progress.inspect_err(|_| _ = self.keeper.forget(&lease))?,
-                    attempt: row.attempts.cast_unsigned(),
-                    job_id: row.job_id,
-                    job,
-                };
-                self.unanswered.clear();
-                return Ok(Ok((lease, Some(job))));
+        let lease = |root: &String| Lease::new(root, self.ttl).ending(unseen(Duration::ZERO));
+        self.unanswered = roots.iter().map(lease).collect();
+        let (asked, mut haul) = (Instant::now(), Haul::default());
+        let (mut unwanted, mut failure) = (Vec::new(), None);
+        for (lease, taking) in taking::take(session, &self.unanswered, want)? {
+            match taking {
+                Taking::Locked => haul.locked.push(lease.root.clone()),
+                Taking::Stale => haul.has_stale = true,
+                Taking::Taken(row) => match self.start(session, lease, &row, asked) {
+                    Ok(Some(claim)) => haul.claims.push(claim),
+                    Ok(None) => unwanted.push(lease.ending(unseen(PUT_OFF))),
+                    Err(error) => match error.kind() {
+                        ErrorKind::Corrupt => unwanted.push(lease.ending(Ending::Damaged)),
+                        ErrorKind::Key | ErrorKind::Database => {
+                            unwanted.push(lease.ending(unseen(PUT_OFF)));
+                            failure = Some(error);
+                        }
+                        _ => return Err(error),
+                    },
+                },
             }
-            Ok(Some(_)) => (later, Ok(())),
-            Err(error) if error.kind() != ErrorKind::Corrupt => (later, Err(error)),
-            _ => (Ending::Damaged, Ok(())),
-        };
-        self.unanswered = vec![lease.ending(ending)];
+        }
+        self.unanswered = unwanted;
         self.let_go(session)?;
-        outcome.map(|()| Err(Taking::Passed))
+        failure
+            .filter(|_| haul.claims.is_empty())
+            .map_or(Ok(haul), Err)
+    }
+
+    /// The claim for a job that was just taken, unless this store has one on the family already.
+    fn start(
+        &self,
+        session: &mut Session,
+        lease: &Lease,
+        row: &JobRow,
+        asked: Instant,
+    ) -> Result<Option<Claim>> {
+        let job = row.open(&session.shared.keys)?;
+        let job = job.ok_or_else(|| Error::corrupt("an open job has no JSON"))?;
+        if !self.keeper.keep(lease, asked)? {
+            return Ok(None);
+        }
+        // It may write, and so comes after `keep`.
+        let progress = progress::of(session, row);
+        let job = Job {
+            progress: progress.inspect_err(|_| _ = self.keeper.forget(lease))?,
+            attempt: row.attempts.cast_unsigned(),
+            job_id: row.job_id.clone(),
+            job,
+        };
+        Ok(Some(Claim::new(&self.keeper, lease.clone(), Some(job))))
     }
 }
 

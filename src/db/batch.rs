@@ -9,7 +9,7 @@ use super::pending::{Put, Step};
 use super::receipts;
 use super::save::Save;
 use super::unanswered::{Attempt, Families, Turn};
-use super::{Session, Shared, claims};
+use super::{Session, Shared, claims, notices};
 use crate::format::plan::NewRow;
 use crate::{Durability, Error, ErrorKind, Result, lineage};
 
@@ -51,9 +51,6 @@ pub(crate) trait SideWrite: Send {
     fn refusal(&self, _word: &str) -> Option<Error> {
         None
     }
-
-    /// Runs after the commit, for the last write of its function in a statement.
-    fn after_commit(&self, _session: &mut Session) {}
 }
 
 pub(crate) struct Write {
@@ -256,13 +253,12 @@ pub(crate) fn apply(session: &mut Session, writes: &mut [&mut Write]) -> Result<
         }
         _ => send(session, writes, &due)?,
     };
+    // The word with which a side write says that it has made a job due.
+    if answers.iter().flatten().any(|answer| answer == "due") {
+        notices::send(session);
+    }
     for (&index, answer) in due.iter().zip(answers) {
         applied[index] = writes[index].take_answer(answer.as_deref(), &shared);
-    }
-    for same in due.chunk_by(|&a, &b| writes[a].change.function() == writes[b].change.function()) {
-        if let Change::Side(side) = &writes[same[same.len() - 1]].change {
-            side.after_commit(session);
-        }
     }
     Ok(applied)
 }

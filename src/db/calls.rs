@@ -217,7 +217,7 @@ impl<'a> Select<'a> {
                 Parameter::Numbers(numbers) => (numbers, kind.clone()),
             }
         });
-        session.write(&self.sql, &Vec::from_iter(params))
+        Ok(session.write(&self.sql, &Vec::from_iter(params))?.remove(0))
     }
 }
 

@@ -1,8 +1,10 @@
 //! The statements that take, renew and release claims. The check in each write is in `entry.sql`.
 
 use std::collections::HashMap;
+use std::sync::Arc;
 use std::time::Duration;
 
+use super::batch::SideWrite;
 use super::calls::{self, Arguments};
 use super::unanswered::Families;
 use super::{Session, notices, params, tables};
@@ -44,7 +46,7 @@ pub(crate) struct Lease {
     pub(crate) root: String,
     pub(crate) holder: i64,
     pub(crate) ttl: Duration,
-    ending: Ending,
+    pub(crate) ending: Ending,
 }
 
 impl Lease {
@@ -158,6 +160,27 @@ fn extend(session: &mut Session, rows: &str, leases: &[Lease]) -> Result<usize> 
         RETURNING true"
     );
     Ok(session.query(&sql, &params![roots, ttls])?.len())
+}
+
+/// The release of one lease whose job is done. As a write, it can share its commit with others.
+pub(crate) struct Finish(pub(crate) Arc<Vec<Lease>>);
+
+impl SideWrite for Finish {
+    fn thread_id(&self) -> &str {
+        &self.0[0].root
+    }
+
+    fn function(&self) -> &'static str {
+        "neograph_pg_finish_v3"
+    }
+
+    fn arguments<'a>(&'a self, call: &mut Arguments<'a>) {
+        call.with("holder", self.0[0].holder);
+    }
+
+    fn bytes(&self) -> usize {
+        0
+    }
 }
 
 /// Ends claims in one commit, and deals with each one's job as its lease says.

@@ -6,7 +6,7 @@ use super::batch::SideWrite;
 use super::calls::Arguments;
 use super::job_row::{COLUMNS, JobRow};
 use super::records::{self, RecordKey};
-use super::{Session, notices, params, tables};
+use super::{Session, params, tables};
 use crate::Result;
 
 /// The state of the job `j` as users see it.
@@ -41,10 +41,6 @@ impl SideWrite for Submit {
 
     fn is_shareable(&self) -> bool {
         true
-    }
-
-    fn after_commit(&self, session: &mut Session) {
-        notices::send(session);
     }
 }
 

@@ -112,8 +112,8 @@ pub(super) fn settle_one(session: &mut Session, attempt: &Arc<Attempt>) -> Resul
     if attempt.verdict.lock().is_none() {
         let turn = &attempt.turn;
         let params = params![turn.ledger, turn.receipt, turn.number];
-        let row = session.write("SELECT neograph_pg_close_v2($1, $2, $3)", &params)?;
-        *attempt.verdict.lock() = Some(row.get(0));
+        let rows = session.write("SELECT neograph_pg_close_v2($1, $2, $3)", &params)?;
+        *attempt.verdict.lock() = Some(rows[0].get(0));
     }
     let mut unanswered = session.shared.unanswered.lock();
     unanswered.retain(|other| !Arc::ptr_eq(other, attempt));

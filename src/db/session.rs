@@ -142,8 +142,8 @@ impl Session {
 
     /// Runs a statement that calls a write function: on its own, in one round trip,
     /// unless the database's default isolation turns out to need overriding.
-    pub(crate) fn write(&mut self, sql: &str, params: &[Param]) -> Result<Row> {
-        let call = |session: &mut Self| Ok(session.call(sql, params)?.remove(0));
+    pub(crate) fn write(&mut self, sql: &str, params: &[Param]) -> Result<Vec<Row>> {
+        let call = |session: &mut Self| session.call(sql, params);
         if self.needs_begin && !self.in_transaction {
             return self.transaction(call);
         }

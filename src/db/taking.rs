@@ -16,45 +16,78 @@ pub(crate) enum Taking {
     Taken(Box<JobRow>),
     Locked,
     Stale,
-    Passed,
 }
 
-/// Tries to take a family's first job under `lease`, or else the `new` one. If `is_patient`, it
-/// waits a moment for the family's lock.
-pub(crate) fn take(
+/// Which jobs to take.
+#[derive(Clone, Copy)]
+pub(crate) enum Want<'a> {
+    /// Up to so many, of the families whose locks are free.
+    Many(usize),
+    /// The one family's, for whose lock it waits a moment.
+    One,
+    /// Likewise, but this job, which it records.
+    New(&'a JobRow),
+}
+
+/// Tries the families of `leases` in turn, until it has what it wants. Those that it passed over for
+/// want of a job to run, or did not come to, are left out of the result.
+pub(crate) fn take<'a>(
     session: &mut Session,
-    lease: &Lease,
-    is_patient: bool,
-    new: Option<&JobRow>,
-) -> Result<Taking> {
-    let (id, at) = (new.map(|it| &it.job_id), new.and_then(|it| it.at.as_ref()));
-    let (ttl, content) = (lease.ttl_millis(), new.and_then(|it| it.content.as_ref()));
-    let (root, holder) = (&lease.root, lease.holder);
-    let sql = "SELECT * FROM neograph_pg_take_job_v3($1, $2, $3, $4, $5, $6, $7, $8)";
-    let params = params![root, holder, ttl, is_patient, MOST_DEATHS, id, at, content];
-    let row = match session.write(sql, &params) {
-        Err(error) if locks::gave_way(&error) => return Ok(Taking::Locked),
-        row => row?,
+    leases: &'a [Lease],
+    want: Want,
+) -> Result<Vec<(&'a Lease, Taking)>> {
+    let (wanted, is_patient, new) = match want {
+        Want::Many(count) => (tables::bigint(count), false, None),
+        Want::One => (1, true, None),
+        Want::New(job) => (1, true, Some(job)),
     };
-    Ok(match row.get("outcome") {
-        "taken" => Taking::Taken(Box::new(JobRow {
-            thread_id: root.clone(),
-            job_id: row.get("job"),
-            at: row.get("at"),
-            content: row.get("document"),
-            attempts: row.get("attempt"),
-            started_from: row.get("first_from"),
-            started_us: row.get("first_us"),
-            ..JobRow::default()
-        })),
-        "locked" => Taking::Locked,
-        "stale" => {
-            // The family's next job may be due now.
-            notices::send(session);
-            Taking::Stale
+    let (id, at) = (new.map(|it| &it.job_id), new.and_then(|it| it.at.as_ref()));
+    let (ttl, json) = (
+        leases[0].ttl_millis(),
+        new.and_then(|it| it.content.as_ref()),
+    );
+    let (roots, holders): (Vec<_>, Vec<_>) = leases.iter().map(|it| (&it.root, it.holder)).unzip();
+    let sql = "SELECT * FROM neograph_pg_take_jobs_v3($1, $2, $3, $4, $5, $6, $7, $8, $9)";
+    let params = params![
+        roots,
+        holders,
+        ttl,
+        wanted,
+        is_patient,
+        MOST_DEATHS,
+        id,
+        at,
+        json
+    ];
+    let rows = match session.write(sql, &params) {
+        Err(error) if locks::gave_way(&error) => {
+            return Ok(leases.iter().map(|lease| (lease, Taking::Locked)).collect());
         }
-        _ => Taking::Passed,
-    })
+        rows => rows?,
+    };
+    let takings = Vec::from_iter(rows.iter().map(|row| {
+        let lease = &leases[row.get::<_, i32>("nth") as usize - 1];
+        let taking = match row.get("outcome") {
+            "locked" => Taking::Locked,
+            "stale" => Taking::Stale,
+            _ => Taking::Taken(Box::new(JobRow {
+                thread_id: lease.root.clone(),
+                job_id: row.get("job"),
+                at: row.get("at"),
+                content: row.get("document"),
+                attempts: row.get("attempt"),
+                started_from: row.get("first_from"),
+                started_us: row.get("first_us"),
+                ..JobRow::default()
+            })),
+        };
+        (lease, taking)
+    }));
+    // The next job of a family whose first was stale may be due now.
+    if takings.iter().any(|it| matches!(it.1, Taking::Stale)) {
+        notices::send(session);
+    }
+    Ok(takings)
 }
 
 /// What `neograph_pg_due_jobs_v3` found.
@@ -67,18 +100,24 @@ pub(crate) struct Due {
     pub(crate) took: Duration,
 }
 
-pub(crate) fn due(
-    session: &mut Session,
-    prefix: &str,
-    skipped: &[String],
-    floors: &[i64],
-    horizon: Duration,
-) -> Result<Due> {
-    let (sql, horizon) = (
-        "SELECT * FROM neograph_pg_due_jobs_v3($1, $2, $3, $4)",
-        tables::bigint(horizon.as_micros()),
+/// Which families a search is for.
+#[derive(Clone, Copy)]
+pub(crate) struct Search<'a> {
+    pub(crate) prefix: &'a str,
+    pub(crate) skipped: &'a [String],
+    pub(crate) most: usize,
+    /// How far ahead to look for the next job, if none is due.
+    pub(crate) horizon: Duration,
+}
+
+pub(crate) fn due(session: &mut Session, search: Search, floors: &[i64]) -> Result<Due> {
+    let sql = "SELECT * FROM neograph_pg_due_jobs_v3($1, $2, $3, $4, $5)";
+    let (most, horizon) = (
+        tables::bigint(search.most),
+        tables::bigint(search.horizon.as_micros()),
     );
-    let row = &session.call(sql, &params![prefix, skipped, floors, horizon])?[0];
+    let params = params![search.prefix, search.skipped, most, floors, horizon];
+    let row = &session.call(sql, &params)?[0];
     let micros = |it: i64| Duration::from_micros(it.try_into().unwrap_or(0));
     Ok(Due {
         roots: row.get::<_, Option<_>>("roots").unwrap_or_default(),

@@ -25,6 +25,7 @@ pub struct Call<T> {
     operation: &'static str,
     thread_id: Option<String>,
     explain: Option<Box<dyn FnOnce(Error) -> Error + Send>>,
+    on_delivery: fn(&mut T),
 }
 
 /// Cancels a started [`Call`]. Dropping it lets the call go on.
@@ -58,6 +59,7 @@ impl<T: Send + 'static> Call<T> {
             operation: "other",
             thread_id: None,
             explain: None,
+            on_delivery: |_| {},
         }
     }
 
@@ -73,6 +75,13 @@ impl<T: Send + 'static> Call<T> {
         explain: impl FnOnce(Error) -> Error + Send + 'static,
     ) -> Self {
         self.explain = Some(Box::new(explain));
+        self
+    }
+
+    /// Has `mark` run on the value as the caller gets it. A call that is cancelled just as it ends
+    /// drops its value without that.
+    pub(crate) fn delivering(mut self, mark: fn(&mut T)) -> Self {
+        self.on_delivery = mark;
         self
     }
 
@@ -160,7 +169,9 @@ impl<T: Send + 'static> Call<T> {
                 Some(explain) => result.map_err(explain),
                 None => result,
             };
-            done(result.map(|()| value.expect("finished work leaves a value")));
+            let mut result = result.map(|()| value.expect("finished work leaves a value"));
+            result.iter_mut().for_each(self.on_delivery);
+            done(result);
         });
         let (pool, bytes) = (self.pool, self.work.iter().flatten().map(Work::bytes).sum());
         let caller = Arc::new(Caller {

@@ -38,7 +38,8 @@ ON neograph_pg_jobs ((blocker IS NULL), due_us) WHERE due_us IS NOT NULL;
 CREATE OR REPLACE FUNCTION neograph_pg_micros_v3(moment timestamptz) RETURNS bigint
 LANGUAGE sql STABLE AS $$ SELECT (date_part('epoch', moment) * 1000000)::bigint $$;
 
--- Puts a job behind the family's open ones, unless the family has one with that id.
+-- Puts a job behind the family's open ones, unless the family has one with that id. Returns
+-- whether the job is due.
 CREATE OR REPLACE FUNCTION neograph_pg_add_job_v3(thread text, job text, at text, document bytea)
 RETURNS boolean
 LANGUAGE plpgsql {by_index} AS $$
@@ -54,7 +55,7 @@ BEGIN
         CASE WHEN last IS NULL THEN moment END
     )
     ON CONFLICT DO NOTHING;
-    RETURN FOUND;
+    RETURN FOUND AND last IS NULL;
 END
 $$;
 
@@ -69,10 +70,9 @@ DECLARE
         neograph_pg_enter_v2(thread, root, claim, ledger, receipt, turn, nth, durable),
         neograph_pg_check_key_v3(thread, ledger, receipt, nth, keys)
     );
-    ignored boolean;
 BEGIN
     IF answer IS NULL THEN
-        ignored := neograph_pg_add_job_v3(thread, job, at, document);
+        answer := CASE WHEN neograph_pg_add_job_v3(thread, job, at, document) THEN 'due' END;
     END IF;
     RETURN answer;
 END
@@ -153,5 +153,19 @@ BEGIN
     WHERE j.thread_id = thread AND j.job_id = first.job_id AND j.due_us IS NOT NULL
         AND claim IN (j.holder, j.blocker);
     RETURN FOUND;
+END
+$$;
+
+-- The same for a job that is done, as a write that can share its statement.
+CREATE OR REPLACE FUNCTION neograph_pg_finish_v3(
+    thread text, root text, claim bigint, ledger text, receipt bigint, turn integer, nth integer,
+    durable boolean,
+    holder bigint
+) RETURNS text
+LANGUAGE plpgsql AS $$
+DECLARE
+    ignored text := neograph_pg_enter_v2(thread, NULL, NULL, ledger, receipt, turn, nth, durable);
+BEGIN
+    RETURN CASE WHEN neograph_pg_release_v3(thread, holder, 'done', 0) THEN 'due' END;
 END
 $$;
