@@ -1,4 +1,4 @@
-"""Measures jobs and labels from Python, and prints Markdown tables. It takes about 3 minutes."""
+"""Measures jobs and labels from Python, and prints Markdown tables. It takes about 5 minutes."""
 
 from __future__ import annotations
 
@@ -29,10 +29,11 @@ from psycopg.conninfo import conninfo_to_dict, make_conninfo
 from python_stores import new_database
 
 WRITERS = 32
-OUR_SETTINGS: list[dict[str, Any]] = [{"threads": 1}, {"threads": 8}]
+OUR_SETTINGS: list[dict[str, Any]] = [{"threads": it} for it in (1, 16, 64)]
 DBOS_SETTINGS: list[dict[str, Any]] = [
-    {"concurrency": 16, "is_async": False},
+    {"concurrency": 32, "is_async": False},
     {"concurrency": 128, "is_async": False},
+    {"concurrency": 512, "is_async": False},
     {"concurrency": 128, "is_async": True},
 ]
 
@@ -129,9 +130,9 @@ def rates(options: argparse.Namespace) -> None:
     )
     for processes in (1, 4):
         theirs = best(
-            fill_dbos, work_dbos, DBOS_SETTINGS, processes, options.size(1500)
+            fill_dbos, work_dbos, DBOS_SETTINGS, processes, options.size(6000)
         )
-        ours = best(fill_ours, work_ours, OUR_SETTINGS, processes, options.size(6000))
+        ours = best(fill_ours, work_ours, OUR_SETTINGS, processes, options.size(12_000))
         cells = [f"{speed:,.0f} ({named})" for speed, named in (theirs, ours)]
         row(f"Worker processes: {processes}", *cells, f"{ours[0] / theirs[0]:.1f}")
 

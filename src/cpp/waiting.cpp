@@ -8,12 +8,18 @@
 #include <chrono>
 #include <future>
 #include <mutex>
+#include <thread>
 
 namespace neograph_pg_bridge {
 namespace {
 
+using Clock = std::chrono::steady_clock;
+
 /// Shorter than a person notices after pressing Ctrl-C.
 constexpr std::chrono::milliseconds kInterval{50};
+
+/// Waking a thread takes some tens of microseconds, which is a tenth or more of a call this short.
+constexpr std::chrono::microseconds kShortCall{500};
 
 bool on_main_thread() { return gettid() == getpid(); }
 
@@ -74,9 +80,18 @@ void block(const Operation& operation, const SignalCheck& check) {
     if (!check || !on_main_thread()) return operation.wait();
     const auto latch = std::make_shared<Latch>();
     const auto ended = latch->ended.get_future();
+    const auto soon = Clock::now() + kShortCall;
     operation.start(latch);
+    // While calls are short, this thread stays awake for the answer and lets any other run. With a
+    // distant server none is, and it sleeps at once.
+    static bool was_short = false;
+    while (was_short && Clock::now() < soon &&
+           ended.wait_for(std::chrono::seconds{0}) == std::future_status::timeout) {
+        std::this_thread::yield();
+    }
     try {
         while (ended.wait_for(kInterval) == std::future_status::timeout) check();
+        was_short = Clock::now() < soon;
     } catch (...) {
         operation.cancel();
         throw;

@@ -116,7 +116,7 @@ $$;
 -- Lets go of a claim, and returns whether workers should look for a job. `ending` says what becomes
 -- of the job that ran under it; claims.rs lists the words.
 CREATE OR REPLACE FUNCTION neograph_pg_release_v3(
-    thread text, claim bigint, ending text, delay_us bigint
+    thread text, claim bigint, ending text, delay_us bigint, has_lock boolean DEFAULT false
 ) RETURNS boolean
 LANGUAGE plpgsql {by_index} AS $$
 DECLARE
@@ -127,7 +127,7 @@ DECLARE
     due bigint;
     uncounted integer;
 BEGIN
-    IF is_final THEN
+    IF is_final AND NOT has_lock THEN
         ignored := neograph_pg_begin_v2(true) AND neograph_pg_lock_v2(thread, false);
     END IF;
     DELETE FROM neograph_pg_claims AS c WHERE c.thread_id = thread AND c.holder = claim;
@@ -166,6 +166,6 @@ LANGUAGE plpgsql AS $$
 DECLARE
     ignored text := neograph_pg_enter_v2(thread, NULL, NULL, ledger, receipt, turn, nth, durable);
 BEGIN
-    RETURN CASE WHEN neograph_pg_release_v3(thread, holder, 'done', 0) THEN 'due' END;
+    RETURN CASE WHEN neograph_pg_release_v3(thread, holder, 'done', 0, true) THEN 'due' END;
 END
 $$;

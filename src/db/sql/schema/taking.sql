@@ -64,6 +64,7 @@ DECLARE
     thread text;
     claim bigint;
     moment bigint;
+    lapse timestamptz;
     first record;
     rival record;
     latest text;
@@ -83,12 +84,16 @@ BEGIN
             ignored := neograph_pg_lock_v2(thread, false);
         END IF;
         moment := neograph_pg_micros_v3(clock_timestamp());
+        lapse := clock_timestamp() + ttl_ms * interval '1 millisecond';
         -- The row is not locked yet, because a release locks the claim first and then the job.
-        SELECT j.job_id, j.due_us INTO first FROM {open_jobs} {first_job};
+        SELECT j.* INTO first FROM {open_jobs} {first_job};
         CONTINUE WHEN
             (CASE WHEN new_job IS NULL THEN first.due_us <= moment ELSE NOT FOUND END) IS NOT TRUE;
 
-        IF NOT neograph_pg_claim_v2(thread, claim, ttl_ms, '{}') THEN
+        -- Most families have no claim, live or lapsed, and then one statement is enough.
+        INSERT INTO neograph_pg_claims (thread_id, holder, expires_at)
+        VALUES (thread, claim, lapse) ON CONFLICT DO NOTHING;
+        IF NOT FOUND AND NOT neograph_pg_claim_v2(thread, claim, ttl_ms, '{}') THEN
             CONTINUE WHEN new_job IS NOT NULL;
             -- The row's lock makes a release wait, so that it sees what it has to undo.
             SELECT c.holder, c.expires_at INTO rival FROM neograph_pg_claims AS c
@@ -103,11 +108,13 @@ BEGIN
             moment := neograph_pg_micros_v3(clock_timestamp());
         END IF;
 
-        -- Read again, since a holder that gives its job back does not take the family's lock.
         job := coalesce(new_job, first.job_id);
-        SELECT j.* INTO first FROM neograph_pg_jobs AS j
-        WHERE j.thread_id = thread AND j.job_id = job AND j.due_us <= moment;
-        IF FOUND THEN
+        -- A holder may just have put its job off, which it does without the family's lock.
+        IF new_job IS NOT NULL OR first.holder IS NOT NULL THEN
+            SELECT j.* INTO first FROM neograph_pg_jobs AS j
+            WHERE j.thread_id = thread AND j.job_id = job;
+        END IF;
+        IF first.due_us <= moment THEN
             SELECT c.checkpoint_id INTO latest FROM neograph_checkpoints AS c
             WHERE c.thread_id = thread ORDER BY {newest_first} LIMIT 1;
             died := first.deaths + (first.holder IS NOT NULL)::integer;
