@@ -29,7 +29,7 @@ from psycopg.conninfo import conninfo_to_dict, make_conninfo
 from python_stores import new_database
 
 WRITERS = 32
-OUR_SETTINGS: list[dict[str, Any]] = [{"threads": it} for it in (1, 16, 64)]
+OUR_SETTINGS: list[dict[str, Any]] = [{"threads": it} for it in (1, 32, 64)]
 DBOS_SETTINGS: list[dict[str, Any]] = [
     {"concurrency": 32, "is_async": False},
     {"concurrency": 128, "is_async": False},

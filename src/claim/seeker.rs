@@ -26,6 +26,9 @@ const POLLING: Duration = Duration::from_millis(800);
 /// same ones.
 const CANDIDATES: usize = 4;
 
+/// Past this a search grows no more, since each family that is tried takes a lock.
+const MOST_CANDIDATES: usize = 128;
+
 /// What a store's calls for the next job have in common.
 #[derive(Default)]
 pub(crate) struct Seeking {
@@ -46,6 +49,8 @@ pub(super) struct Seeker {
     /// The families whose locks were not to be had since the last rest. A long transaction on one
     /// must not hold up the others.
     locked: Vec<String>,
+    /// How many families a search asks for. It grows while all that come back are locked or gone.
+    most: usize,
     /// Since when every rest has begun with such a family.
     locked_since: Option<Instant>,
     rest: Arc<Mutex<Rest>>,
@@ -60,6 +65,7 @@ impl Seeker {
             wait,
             since: None,
             locked: Vec::new(),
+            most: 0,
             locked_since: None,
             rest: Arc::default(),
         }
@@ -85,10 +91,11 @@ impl Seeker {
         let left = self.wait.saturating_sub(waited.elapsed());
         let (wish, mut in_vain) = ((self.prefix.clone(), self.tries.ttl), None);
         let claim = seeking.desks.serve(&wish, |wanted| {
+            self.most = self.most.max(CANDIDATES * (wanted() + 1));
             let search = Search {
                 prefix: &self.prefix,
                 skipped: &self.locked,
-                most: CANDIDATES * (wanted() + 1),
+                most: self.most,
                 horizon: LISTENING,
             };
             let (due, partial_until) = seeking.backlog.look(session, search, left.is_zero())?;
@@ -135,6 +142,10 @@ impl Seeker {
                 return Ok(haul.claims);
             }
             locked.extend(haul.locked);
+        }
+        if roots.len() == self.most && self.most < MOST_CANDIDATES {
+            self.most *= CANDIDATES;
+            return Ok(Vec::new());
         }
         // A few are enough. The others are searched for again, behind jobs that may be free by then.
         for root in locked.chunks(1).take(CANDIDATES) {
