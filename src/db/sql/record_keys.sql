@@ -66,7 +66,9 @@ UNION ALL
 (
     SELECT 3, 0, 0, effect_id, bank_generation, 32 * pg_column_size(effect_json)::bigint, NULL
     FROM neograph_checkpoint_managed_budget_effects
-    WHERE thread_id = asked.thread_id AND ($3 < 3 OR $3 = 3 AND (bank_generation, effect_id) > ($7, $6))
+    WHERE
+        thread_id = asked.thread_id
+        AND ($3 < 3 OR $3 = 3 AND (bank_generation, effect_id) > ($7, $6))
     ORDER BY bank_generation, effect_id
     LIMIT $2
 )

@@ -4,7 +4,7 @@
 SELECT
     total.checkpoints,
     latest.checkpoint_id AS latest_id,
-    ({activity}) AS last_activity,
+    ({activity}) AS last_activity,  -- noqa: RF02
     -- Editing the state of a paused run leaves it paused. Where pruning has left only edits, a run
     -- that has nodes to go counts as paused before the first.
     CASE

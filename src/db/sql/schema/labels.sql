@@ -9,7 +9,7 @@ CREATE TABLE IF NOT EXISTS neograph_pg_labels (
     saved_us bigint NOT NULL
 );
 
--- A scan merges the ids of this table and of the jobs with the checkpoints', so all must sort alike.
+-- A scan merges the ids of labels and jobs with the checkpoints', so all must sort alike.
 DO $$
 DECLARE
     statement text;

@@ -42,8 +42,8 @@ BEGIN
 END
 $$;
 
--- Tries families in turn until it has `wanted` jobs. Of each it takes the claim, and starts the first
--- job if that is due. With `new_job`, it first records that job, in a family that has no open one.
+-- Tries families in turn until it has `wanted` jobs. Of each it takes the claim, and starts the
+-- first job if that is due. With `new_job`, it first records that job, if the family has none open.
 --
 -- It returns nothing of a family whose job was not due, was put off until a claim ends, or was set
 -- aside. Of the `nth` family it otherwise returns one of these as the `outcome`:
