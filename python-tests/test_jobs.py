@@ -10,7 +10,7 @@ import neograph_engine as ng
 import pytest
 from database import eventually, failing_as
 from graphs import approval, checkpoint, receipt
-from neograph_pg import JobInfo
+from neograph_pg import CheckpointError, JobInfo
 from workers import code_blocks
 
 JOB = {"z": [1, 2.5, None, True], "a": "é\u2028\0", "big": 2**70}
@@ -80,6 +80,17 @@ def test_an_exception_ends_the_job_and_retry_keeps_it(store):
     store.next_job().retry(after=3600)
     assert store.next_job() is None
     assert states(store, "later") == ["queued"]
+
+
+@pytest.mark.parametrize(
+    "error", [KeyboardInterrupt(), SystemExit(), CheckpointError("slow", "timeout")]
+)
+def test_an_exit_or_an_outage_keeps_the_job(store, error):
+    job_id = store.submit("order", 1)
+    with pytest.raises(type(error)), store.next_job():
+        raise error
+    with store.next_job(wait=60) as claim:
+        assert (claim.job_id, claim.attempt) == (job_id, 2)
 
 
 def test_a_key_a_prefix_and_a_stale_checkpoint(store):

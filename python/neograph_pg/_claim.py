@@ -15,6 +15,8 @@ from ._records import Progress
 if TYPE_CHECKING:
     from typing_extensions import Self
 
+_OUTAGES = ("connection", "timeout", "outcome_unknown", "overloaded")
+
 
 class Claim:
     """The right to write a thread and its subgraphs, from `store.claim` or `next_job`.
@@ -22,8 +24,9 @@ class Claim:
     It is renewed in the background until its `with` block ends, it is released or
     garbage-collected, or its store is closed. It keeps its store from being collected.
 
-    Leaving the block, even by an exception, or `release` ends its job. A claim that is
-    collected without ever being entered or released gives its job back.
+    Leaving the block, even by an exception, or `release` ends its job. The job is kept
+    if that exception is the process's exit or an outage of the database, or if the claim
+    is collected without ever being entered or released.
 
     Attributes:
         thread_id: The root of the family of threads that it covers.
@@ -50,17 +53,25 @@ class Claim:
         self._held.accept()
         return self
 
-    def __exit__(self, *exception: object) -> None:
+    def __exit__(self, kind: object, error: object, traceback: object) -> None:
         # The block's work stands, and a claim that cannot be released lapses.
         with suppress(CheckpointError):
-            self.release()
+            run(self._leaving(error), reply)
 
     async def __aenter__(self) -> Self:
         return self.__enter__()
 
-    async def __aexit__(self, *exception: object) -> None:
+    async def __aexit__(self, kind: object, error: object, traceback: object) -> None:
         with suppress(CheckpointError):
-            await self.release_async()
+            await run_async(self._leaving(error), reply, outlives_task=True)
+
+    def _leaving(self, error: object) -> _native.Operation:
+        """Keeps the job if what ended the block was no fault of the job's."""
+        if isinstance(error, (KeyboardInterrupt, SystemExit)):
+            return self._held.retry(0)
+        if isinstance(error, CheckpointError) and error.kind in _OUTAGES:
+            return self._held.retry(1000)
+        return self._held.release()
 
     def __repr__(self) -> str:
         return f"<Claim on {self.thread_id!r}>"
@@ -76,7 +87,7 @@ class Claim:
         """Ends its job, and lets the next worker have the thread. Again, it does nothing."""
         run(self._held.release(), reply)
 
-    def retry(self, *, after: Duration = 0) -> None:
+    def retry(self, after: Duration = 0) -> None:
         """Releases it but keeps its job, which a worker takes again after so long."""
         run(self._held.retry(milliseconds("after", after)), reply)
 
@@ -88,7 +99,7 @@ class Claim:
         """`release`, without blocking the event loop. Cancelling it does not stop it."""
         await run_async(self._held.release(), reply, outlives_task=True)
 
-    async def retry_async(self, *, after: Duration = 0) -> None:
+    async def retry_async(self, after: Duration = 0) -> None:
         """`retry`, without blocking the event loop. Cancelling it does not stop it."""
         retrying = self._held.retry(milliseconds("after", after))
         await run_async(retrying, reply, outlives_task=True)

@@ -227,6 +227,6 @@ fn migrate_distributes_on_citus() {
     assert_eq!(database.number(distributed), 0);
     for _ in 0..2 {
         cli.out("migrate --distribute");
-        assert_eq!(database.number(distributed), 8);
+        assert_eq!(database.number(distributed), 11);
     }
 }

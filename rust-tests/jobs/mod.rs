@@ -69,7 +69,7 @@ pub fn die_holding(database: &Database, claim: Claim) {
     ));
     claim.retry(Duration::ZERO).wait().unwrap();
     database.execute(&format!(
-        "UPDATE neograph_pg_jobs SET holder = {holder}
+        "UPDATE neograph_pg_jobs SET holder = {holder}, blocker = {holder}
         WHERE thread_id = '{root}' AND due_us IS NOT NULL"
     ));
 }

@@ -139,6 +139,47 @@ fn a_retry_waits_out_its_delay_and_its_family_waits_behind_it() {
 }
 
 #[test]
+fn a_job_that_keeps_asking_for_another_attempt_holds_up_no_other_family() {
+    let database = Database::new();
+    let store = database.store();
+    submit(&store, "a", "1");
+    submit(&store, "b", "2");
+    next(&store).unwrap().retry(Duration::ZERO).wait().unwrap();
+    assert_eq!(drain(&store), ["2", "1"]);
+}
+
+#[test]
+fn what_others_save_while_an_untouched_job_waits_for_its_retry_is_not_its_progress() {
+    let database = Database::new();
+    let store = database.store();
+    save_all(&store, [step("t", 1)]);
+    let options = SubmitOptions {
+        at: Some("t-1".into()),
+        key: None,
+    };
+    store.submit("t", json("1"), options).wait().unwrap();
+    submit(&store, "t", "2");
+    for nth in [2, 3] {
+        next(&store).unwrap().retry(Duration::ZERO).wait().unwrap();
+        save_all(&store, [step("t", nth)]);
+    }
+    let claim = next(&store).unwrap();
+    let job = claim.job().unwrap();
+    assert_eq!((job.attempt, job.progress), (2, Progress::None));
+    assert_eq!(states(&store, "t"), [Stale, Running]);
+}
+
+#[test]
+fn an_empty_key_or_checkpoint_is_refused() {
+    let database = Database::new();
+    let store = database.store();
+    for (at, key) in [(Some(String::new()), None), (None, Some(String::new()))] {
+        let refused = store.submit("t", json("1"), SubmitOptions { at, key });
+        fails(refused.wait(), ErrorKind::InvalidInput);
+    }
+}
+
+#[test]
 fn a_job_that_keeps_killing_its_workers_is_set_aside_until_it_is_retried_or_cancelled() {
     let database = Database::new();
     let store = database.store();

@@ -53,6 +53,25 @@ fn they_are_encrypted_and_rotated_and_a_store_without_the_key_loses_nothing() {
 }
 
 #[test]
+fn a_store_without_a_family_s_key_adds_nothing_to_it_and_can_filter_under_its_own_prefix() {
+    let database = Database::new();
+    let (keyed, plain) = (with_keys(&database, &[1]), database.store());
+    submit(&keyed, "a/job", "1");
+    label(&keyed, "a/labels", OWNER);
+    for id in ["a/job", "a/labels"] {
+        fails(plain.set_labels(id, json(OWNER)).wait(), ErrorKind::Key);
+        let submitted = plain.submit(id, json("2"), Default::default());
+        fails(submitted.wait(), ErrorKind::Key);
+    }
+    label(&plain, "b/labels", OWNER);
+    for (store, prefix) in [(&keyed, "a/"), (&plain, "b/")] {
+        let mut query = by_labels(OWNER);
+        query.prefix = prefix.into();
+        assert_eq!(ids(store, query), [format!("{prefix}labels")]);
+    }
+}
+
+#[test]
 fn encrypted_ones_do_not_open_in_another_place() {
     let database = Database::new();
     let store = with_keys(&database, &[1]);

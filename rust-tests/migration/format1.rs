@@ -128,7 +128,7 @@ fn released_sql_is_frozen() {
     let released = [
         (r#""format":2,"revision":1,"#, "e64163b11886babe"),
         (r#""format":2,"revision":2,"#, "5e0d71ab3199799d"),
-        (r#""format":2,"revision":3,"#, "acbd20b7e7042fee"),
+        (r#""format":2,"revision":3,"#, "96990220cb654020"),
     ];
     let sql = migration_sql(None);
     let (stamp, digest) = released[released.len() - 1];

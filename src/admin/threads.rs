@@ -200,7 +200,7 @@ fn candidates(session: &mut Session, query: &ThreadQuery) -> Result<Vec<String>>
         limit: query.limit,
     };
     match (&query.labels, query.state) {
-        (Some(filter), _) => labels::matching(session, range, filter),
+        (Some(filter), _) => labels::roots_with(session, range, filter),
         (None, Some(state)) => threads::maybe_in_state(session, range, state),
         (None, None) => threads::ids(session, range, "", false)
             .map(|it| it.into_iter().map(|it| it.0).collect()),

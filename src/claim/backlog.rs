@@ -38,7 +38,8 @@ struct Shortcut {
 
 impl Backlog {
     /// The families with a due job. If the search took the shortcut, this
-    /// also gives the time from which it will not. With `is_last`, finding none is the whole truth.
+    /// also gives the time from which it will not. With `is_last`, a shortcut that finds none is
+    /// followed by a search from the front.
     pub(super) fn look(
         &self,
         session: &mut Session,

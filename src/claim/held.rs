@@ -75,11 +75,9 @@ impl Claim {
     /// Lets go, but keeps its job, which is due again `after` this long, or a year at most. The
     /// family's later jobs wait for it.
     pub fn retry(self, after: Duration) -> Call<()> {
-        let after = self
-            .job
-            .as_ref()
-            .map_or(Duration::ZERO, |_| after.min(MAX_TTL));
-        self.end(Ending::Retry(after))
+        let retry = Ending::Retry(after.min(MAX_TTL));
+        let ending = self.job.as_ref().map_or(Ending::Freed, |_| retry);
+        self.end(ending)
     }
 
     /// Lets go of a claim that its caller never saw, so that its job's attempt does not count.
@@ -89,7 +87,7 @@ impl Claim {
     }
 
     fn usual_ending(&self) -> Ending {
-        self.job.as_ref().map_or(Ending::AT_ONCE, |_| Ending::Done)
+        self.job.as_ref().map_or(Ending::Freed, |_| Ending::Done)
     }
 
     fn end(self, ending: Ending) -> Call<()> {
@@ -101,7 +99,7 @@ impl Claim {
     /// Stops the renewals, and returns the call that tells the server, if it needs telling.
     fn give_up(&self, ending: Ending) -> Option<Call<()>> {
         let was_kept = self.taken_in.is_current() && self.keeper.forget(&self.lease);
-        was_kept.then(|| self.keeper.release(vec![self.lease.ending(ending)]))
+        was_kept.then(|| self.keeper.release(vec![self.lease.with_ending(ending)]))
     }
 }
 

@@ -82,7 +82,7 @@ impl Keeper {
             Entry::Vacant(vacant) => vacant.insert(lease.holder),
         };
         // Should the store close, the holder may have begun the job, so its attempt counts.
-        let kept = lease.ending(Ending::AT_ONCE);
+        let kept = lease.with_ending(Ending::Freed);
         state.leases.insert(lease.holder, (kept, asked));
         let due = asked + period(lease);
         if state.alarm.is_none_or(|alarm| due < alarm) {

@@ -58,7 +58,7 @@ impl Tries {
             Want::New(_) => Ending::Withdrawn,
             _ => Ending::Unseen(delay),
         };
-        let lease = |root: &String| Lease::new(root, self.ttl).ending(unseen(Duration::ZERO));
+        let lease = |root: &String| Lease::new(root, self.ttl).with_ending(unseen(Duration::ZERO));
         self.unanswered = roots.iter().map(lease).collect();
         let (asked, mut haul) = (Instant::now(), Haul::default());
         let (mut unwanted, mut failure) = (Vec::new(), None);
@@ -68,11 +68,11 @@ impl Tries {
                 Taking::Stale => haul.has_stale = true,
                 Taking::Taken(row) => match self.start(session, lease, &row, asked) {
                     Ok(Some(claim)) => haul.claims.push(claim),
-                    Ok(None) => unwanted.push(lease.ending(unseen(PUT_OFF))),
+                    Ok(None) => unwanted.push(lease.with_ending(unseen(PUT_OFF))),
                     Err(error) => match error.kind() {
-                        ErrorKind::Corrupt => unwanted.push(lease.ending(Ending::Damaged)),
+                        ErrorKind::Corrupt => unwanted.push(lease.with_ending(Ending::Damaged)),
                         ErrorKind::Key | ErrorKind::Database => {
-                            unwanted.push(lease.ending(unseen(PUT_OFF)));
+                            unwanted.push(lease.with_ending(unseen(PUT_OFF)));
                             failure = Some(error);
                         }
                         _ => return Err(error),
@@ -100,7 +100,7 @@ impl Tries {
         if !self.keeper.keep(lease, asked)? {
             return Ok(None);
         }
-        // It may write, and so comes after `keep`.
+        // Finding the progress can rewind subgraphs, and those writes must carry the claim.
         let progress = progress::of(session, row);
         let job = Job {
             progress: progress.inspect_err(|_| _ = self.keeper.forget(lease))?,

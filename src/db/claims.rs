@@ -15,9 +15,12 @@ use crate::{Error, ErrorKind, Result};
 #[derive(Clone, Copy)]
 pub(crate) enum Ending {
     Done,
-    /// It is due again after this long.
+    /// Its holder asks for another attempt after this long, behind the jobs that are due by then.
     Retry(Duration),
-    /// Likewise, and since no caller saw it, the attempt does not count.
+    /// It is due again at once, ahead of younger jobs. This is also the ending of a claim that has
+    /// no job, since a job may be waiting for that claim.
+    Freed,
+    /// It is due again after this long. No caller saw it, so the attempt does not count.
     Unseen(Duration),
     /// It was recorded along with the claim, which no caller saw. So it is deleted.
     Withdrawn,
@@ -26,13 +29,11 @@ pub(crate) enum Ending {
 }
 
 impl Ending {
-    /// Also the ending of a claim that has no job, since a job may be waiting for that claim.
-    pub(crate) const AT_ONCE: Self = Self::Retry(Duration::ZERO);
-
     fn parts(self) -> (&'static str, Duration) {
         match self {
             Self::Done => ("done", Duration::ZERO),
             Self::Retry(delay) => ("retry", delay),
+            Self::Freed => ("freed", Duration::ZERO),
             Self::Unseen(delay) => ("unseen", delay),
             Self::Withdrawn => ("withdrawn", Duration::ZERO),
             Self::Damaged => ("damaged", Duration::ZERO),
@@ -55,12 +56,12 @@ impl Lease {
             root: root.to_owned(),
             holder: random().cast_signed(),
             ttl,
-            ending: Ending::AT_ONCE,
+            ending: Ending::Freed,
         }
     }
 
     /// The same lease, to be released with another ending.
-    pub(crate) fn ending(&self, ending: Ending) -> Self {
+    pub(crate) fn with_ending(&self, ending: Ending) -> Self {
         Self {
             ending,
             ..self.clone()
@@ -78,8 +79,10 @@ pub(crate) fn taken(root: &str) -> Error {
 }
 
 pub(crate) fn lost(root: &str) -> Error {
-    let message =
-        format!("the claim on thread {root:?} was lost: it lapsed, or the thread was erased");
+    let message = format!(
+        "the claim on thread {root:?} was lost: it lapsed, the thread was erased, or its job \
+         was cancelled"
+    );
     Error::new(ErrorKind::Conflict, message)
 }
 

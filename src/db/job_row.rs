@@ -6,7 +6,7 @@ use super::Shared;
 use crate::format::document;
 use crate::format::limits::{check_key, check_name, check_value};
 use crate::format::seal::{Key, Keys};
-use crate::{Json, Result, lineage};
+use crate::{Error, Json, Result, lineage};
 
 /// The columns of the job `j` that [`JobRow::of`] reads.
 pub(super) const COLUMNS: &str = "j.thread_id, j.job_id, j.at_checkpoint, j.content, j.attempts,
@@ -37,6 +37,11 @@ impl JobRow {
         job: &Json,
         shared: &Shared,
     ) -> Result<Self> {
+        if at.as_deref() == Some("") {
+            return Err(Error::invalid(
+                "`at` must be a checkpoint's id, and is empty",
+            ));
+        }
         let mut row = Self {
             thread_id: lineage::root(thread_id),
             job_id,

@@ -45,7 +45,7 @@ impl SideWrite for Submit {
 }
 
 /// Which jobs to list. Whatever is given must match.
-pub(crate) struct Filter<'a> {
+pub(crate) struct Selection<'a> {
     pub(crate) root: Option<String>,
     pub(crate) job_id: Option<&'a str>,
     pub(crate) prefix: &'a str,
@@ -55,7 +55,7 @@ pub(crate) struct Filter<'a> {
 }
 
 /// Jobs by family, and each family's in the order that they were submitted.
-pub(crate) fn list(session: &mut Session, filter: Filter) -> Result<Vec<JobRow>> {
+pub(crate) fn list(session: &mut Session, filter: Selection) -> Result<Vec<JobRow>> {
     let sql = format!(
         "SELECT {COLUMNS}, {STATE} FROM neograph_pg_jobs AS j
         WHERE ($1 IS NULL OR j.thread_id = $1) AND ($2 IS NULL OR j.job_id = $2)

@@ -144,14 +144,14 @@ pub(crate) fn of(session: &mut Session, thread_ids: &[&str]) -> Result<HashMap<S
 }
 
 /// The roots in `range` whose labels have every member of `filter`.
-pub(crate) fn matching(
+pub(crate) fn roots_with(
     session: &mut Session,
     range: IdRange,
     filter: &Json,
 ) -> Result<Vec<String>> {
     // Refuses a bad filter even if no family has labels.
     tags(filter, None)?;
-    let each_key = keys_in_use(session)?.into_iter().map(|key| {
+    let each_key = keys_in_use(session, range.prefix)?.into_iter().map(|key| {
         let tags = tags(filter, key.as_ref())?;
         Ok(format!("tags @> string_to_array('{tags}', ' ')"))
     });
@@ -168,16 +168,18 @@ pub(crate) fn matching(
     ))
 }
 
-/// The keys that labels are stored under, with nothing for plain ones. It fails if the store cannot
-/// read some of them, because a filter would then leave families out without a word.
-fn keys_in_use(session: &mut Session) -> Result<Vec<Option<Key>>> {
-    let sql = "SELECT {labels_key} FROM neograph_pg_labels WHERE {labels_key} > $1
-        ORDER BY 1 LIMIT 1";
+/// The keys that the labels under `prefix` are stored with, and nothing for plain ones. It fails if
+/// the store cannot read some of them, because a filter would then leave families out unnoticed.
+fn keys_in_use(session: &mut Session, prefix: &str) -> Result<Vec<Option<Key>>> {
+    let sql = "SELECT {labels_key}, thread_id FROM neograph_pg_labels
+        WHERE {labels_key} > $1 AND thread_id LIKE $2 ORDER BY 1 LIMIT 1";
+    let pattern = tables::pattern(prefix);
     let (mut in_use, mut last) = (Vec::new(), Vec::<u8>::new());
-    while let Some(row) = tables::read(session, sql, &params![last])?.pop() {
+    while let Some(row) = tables::read(session, sql, &params![last, pattern])?.pop() {
         last = row.get(0);
         let (keys, id) = (&session.shared.keys, key_of(&last));
-        (keys.sealer("", id.map(|_| &last[..]))).map_err(|it| it.context("a family's labels"))?;
+        (keys.sealer("", id.map(|_| &last[..])))
+            .map_err(|it| it.context(format_args!("the labels of {:?}", row.get::<_, &str>(1))))?;
         in_use.push(keys.all.iter().find(|it| Some(it.raw_id()) == id).cloned());
     }
     Ok(in_use)

@@ -25,7 +25,7 @@ pub(crate) enum Want<'a> {
     Many(usize),
     /// The one family's, for whose lock it waits a moment.
     One,
-    /// Likewise, but this job, which it records.
+    /// This job, which it first records in the one family, after the same wait.
     New(&'a JobRow),
 }
 

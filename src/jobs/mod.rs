@@ -12,7 +12,7 @@ pub use progress::Progress;
 
 use crate::db::batch::Change;
 use crate::db::job_row::JobRow;
-use crate::db::jobs::{self, Filter, Submit};
+use crate::db::jobs::{self, Selection, Submit};
 use crate::db::{Scope, Session, Transaction, notices, tables};
 use crate::format::digest::Fields;
 use crate::format::limits::check_name;
@@ -167,6 +167,11 @@ impl Store {
     pub fn submit(&self, thread_id: &str, job: Json, options: SubmitOptions) -> Call<String> {
         let (id, shared) = (job_id(thread_id, options.key.as_deref()), &self.pool.shared);
         let row = JobRow::new(thread_id, id.clone(), options.at, &job, shared);
+        // An empty key is most often a missing one, and would turn away every later job.
+        let row = match options.key.as_deref() {
+            Some("") => Err(Error::invalid("a job's key must not be empty")),
+            _ => row,
+        };
         let change = row.map(|row| Change::Side(Box::new(Submit(row, shared.key_ids.clone()))));
         Call::write(&self.pool, change, id).named("submit", Some(thread_id))
     }
@@ -179,7 +184,7 @@ impl Store {
             .try_for_each(|name| check_name("an id", name))
             .and(check_name("prefix", &query.prefix));
         let body = move |session: &mut Session| {
-            let filter = Filter {
+            let filter = Selection {
                 root: query.thread_id.as_deref().map(lineage::root),
                 job_id: query.job_id.as_deref(),
                 prefix: &query.prefix,

@@ -35,7 +35,7 @@ pub(crate) fn of(session: &mut Session, job: &JobRow) -> Result<Progress> {
     let root = [job.thread_id.clone()];
     let summary = tables::snapshot(session, |it| summaries(it, &root, Some(1)))?.remove(0);
     let progress = match summary.state {
-        _ if summary.latest == job.started_from => Progress::None,
+        _ if job.started_from == Some(summary.latest.unwrap_or_default()) => Progress::None,
         RunState::Unfinished => Progress::Unfinished,
         RunState::Waiting | RunState::Finished => return Ok(Progress::Done),
     };

@@ -18,12 +18,15 @@ CREATE TABLE IF NOT EXISTS neograph_pg_jobs (
     -- The claim that the job runs under, until that is released. If a worker finds it still set and
     -- the claim gone, the holder has died.
     holder bigint,
-    -- The claim whose expiry `due_us` was last moved to. Releasing that claim moves it back.
+    -- The claim whose expiry `due_us` was last moved to. Releasing that claim moves it back. It
+    -- stays set after that, because a job that was held up goes ahead of those that were not.
     blocker bigint,
     attempts integer NOT NULL DEFAULT 0,
     deaths integer NOT NULL DEFAULT 0,
-    -- The root's latest checkpoint when the job first started, and when that was.
+    -- The root's latest checkpoint before the job's work, or '' for none. It is NULL again if a
+    -- holder gave the job back with the root unchanged, since others may move the thread meanwhile.
     started_from text,
+    -- When the job first started.
     started_us bigint,
     ended_us bigint,
     PRIMARY KEY (thread_id, job_id)
@@ -68,7 +71,7 @@ LANGUAGE plpgsql {by_index} AS $$
 DECLARE
     answer text := coalesce(
         neograph_pg_enter_v2(thread, root, claim, ledger, receipt, turn, nth, durable),
-        neograph_pg_check_key_v3(thread, ledger, receipt, nth, keys)
+        neograph_pg_check_family_key_v3(thread, ledger, receipt, nth, keys)
     );
 BEGIN
     IF answer IS NULL THEN
@@ -114,7 +117,8 @@ END
 $$;
 
 -- Lets go of a claim, and returns whether workers should look for a job. `ending` says what becomes
--- of the job that ran under it; claims.rs lists the words.
+-- of the job that ran under it; claims.rs lists the words. With `has_lock`, the transaction holds
+-- the family's lock already.
 CREATE OR REPLACE FUNCTION neograph_pg_release_v3(
     thread text, claim bigint, ending text, delay_us bigint, has_lock boolean DEFAULT false
 ) RETURNS boolean
@@ -123,11 +127,18 @@ DECLARE
     is_final boolean := ending IN ('done', 'withdrawn');
     ignored boolean;
     first record;
+    runner bigint;
+    latest text;
     new_state text;
     due bigint;
     uncounted integer;
 BEGIN
-    IF is_final AND NOT has_lock THEN
+    -- With the lock, no write that was let in under the claim is still to commit. A claim that has
+    -- no job does without it.
+    IF NOT is_final THEN
+        SELECT j.holder INTO runner FROM {open_jobs} {first_job};
+    END IF;
+    IF (is_final OR runner = claim) AND NOT has_lock THEN
         ignored := neograph_pg_begin_v2(true) AND neograph_pg_lock_v2(thread, false);
     END IF;
     DELETE FROM neograph_pg_claims AS c WHERE c.thread_id = thread AND c.holder = claim;
@@ -147,16 +158,23 @@ BEGIN
     new_state := CASE ending WHEN 'damaged' THEN 'set_aside' ELSE 'queued' END;
     due := CASE new_state WHEN 'queued' THEN neograph_pg_micros_v3(clock_timestamp()) + delay_us END;
     uncounted := (ending = 'unseen' AND first.holder IS NOT DISTINCT FROM claim)::integer;
+    IF first.holder = claim THEN
+        SELECT c.checkpoint_id INTO latest FROM neograph_checkpoints AS c
+        WHERE c.thread_id = thread ORDER BY {newest_first} LIMIT 1;
+        latest := coalesce(latest, '');
+    END IF;
+    -- A job that asks for another attempt goes behind those that are due before it.
+    first.blocker := CASE WHEN ending <> 'retry' THEN first.blocker END;
     UPDATE neograph_pg_jobs AS j SET
-        state = new_state, due_us = due, attempts = j.attempts - uncounted,
-        holder = nullif(j.holder, claim)
+        state = new_state, due_us = due, attempts = j.attempts - uncounted, blocker = first.blocker,
+        holder = nullif(j.holder, claim), started_from = nullif(j.started_from, latest)
     WHERE j.thread_id = thread AND j.job_id = first.job_id AND j.due_us IS NOT NULL
         AND claim IN (j.holder, j.blocker);
     RETURN FOUND;
 END
 $$;
 
--- The same for a job that is done, as a write that can share its statement.
+-- Releases the claim of a job that is done, as a write that can share its statement.
 CREATE OR REPLACE FUNCTION neograph_pg_finish_v3(
     thread text, root text, claim bigint, ledger text, receipt bigint, turn integer, nth integer,
     durable boolean,

@@ -35,6 +35,29 @@ ON neograph_pg_labels USING gin (tags) WITH (fastupdate = off);
 
 CREATE INDEX IF NOT EXISTS neograph_pg_labels_key ON neograph_pg_labels (({labels_key}));
 
+-- Like neograph_pg_check_key_v3, and it also looks at the labels and the first job, which a family
+-- can have before any checkpoint.
+CREATE OR REPLACE FUNCTION neograph_pg_check_family_key_v3(
+    thread text, ledger text, receipt bigint, nth integer, keys text
+) RETURNS text
+LANGUAGE plpgsql AS $$
+DECLARE
+    start bytea;
+    key text;
+BEGIN
+    FOR start IN
+        SELECT substr(l.content, 1, 5) FROM neograph_pg_labels AS l WHERE l.thread_id = thread
+        UNION ALL (SELECT substr(j.content, 1, 5) FROM {open_jobs} {first_job})
+    LOOP
+        key := encode(substr(start, 2), 'hex');
+        IF get_byte(start, 0) = 2 AND strpos(keys, key) = 0 THEN
+            RETURN neograph_pg_refuse_v2(ledger, receipt, nth, 'key ' || key);
+        END IF;
+    END LOOP;
+    RETURN neograph_pg_check_key_v3(thread, ledger, receipt, nth, keys);
+END
+$$;
+
 -- Replaces a family's labels, or without a `document` removes them.
 CREATE OR REPLACE FUNCTION neograph_pg_label_v3(
     thread text, root text, claim bigint, ledger text, receipt bigint, turn integer, nth integer,
@@ -45,7 +68,7 @@ LANGUAGE plpgsql {by_index} AS $$
 DECLARE
     answer text := coalesce(
         neograph_pg_enter_v2(thread, root, claim, ledger, receipt, turn, nth, durable),
-        neograph_pg_check_key_v3(thread, ledger, receipt, nth, keys)
+        neograph_pg_check_family_key_v3(thread, ledger, receipt, nth, keys)
     );
     moment bigint := neograph_pg_micros_v3(clock_timestamp());
 BEGIN

@@ -37,6 +37,7 @@ CREATE OR REPLACE FUNCTION neograph_pg_write_item_v3(
 ) RETURNS text
 LANGUAGE plpgsql SET plan_cache_mode = force_generic_plan SET enable_seqscan = off AS $$
 DECLARE
+    -- `root` is always NULL here, so this refuses nothing.
     answer text := neograph_pg_enter_v2(thread, root, claim, ledger, receipt, turn, nth, durable);
     moment bigint := floor(date_part('epoch', clock_timestamp()) * 1000);
     present bigint;

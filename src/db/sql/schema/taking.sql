@@ -2,7 +2,7 @@
 -- Taking holds the lock of each family that it tries.
 
 -- Some families whose roots start with `prefix` and whose first job is due, in the order to try
--- them. Jobs that were started or put off before come first, being older than those yet untouched.
+-- them. Jobs that a claim has held up come first, being older than the others.
 --
 -- The search of each of those two kinds starts at its element of `floors`, and `new_floors` are
 -- where a later one can start; backlog.rs says why. If no job is due, `next_us` is how long it will
@@ -33,12 +33,15 @@ BEGIN
         new_floors := new_floors || least(lowest, moment - 1000000);
     END LOOP;
     took_us := neograph_pg_micros_v3(clock_timestamp()) - moment;
-    IF roots IS NULL THEN
-        SELECT j.due_us - moment INTO next_us FROM neograph_pg_jobs AS j
-        WHERE (j.blocker IS NULL) = false AND j.due_us > moment AND j.due_us < moment + horizon_us
-            AND starts_with(j.thread_id, prefix)
+    FOR kind IN 1..2 LOOP
+        EXIT WHEN roots IS NOT NULL;
+        is_fresh := kind = 2;
+        SELECT j.due_us INTO lowest FROM neograph_pg_jobs AS j
+        WHERE (j.blocker IS NULL) = is_fresh AND starts_with(j.thread_id, prefix)
+            AND j.due_us > moment AND j.due_us < moment + horizon_us
         ORDER BY j.due_us LIMIT 1;
-    END IF;
+        next_us := least(next_us, lowest - moment);
+    END LOOP;
 END
 $$;
 
@@ -67,6 +70,7 @@ DECLARE
     lapse timestamptz;
     first record;
     rival record;
+    rival_ends bigint;
     latest text;
     died integer;
 BEGIN
@@ -99,8 +103,8 @@ BEGIN
             SELECT c.holder, c.expires_at INTO rival FROM neograph_pg_claims AS c
             WHERE c.thread_id = thread FOR SHARE;
             CONTINUE WHEN NOT FOUND;
-            first_us := neograph_pg_micros_v3(rival.expires_at);
-            UPDATE neograph_pg_jobs AS j SET due_us = first_us, blocker = rival.holder
+            rival_ends := neograph_pg_micros_v3(rival.expires_at);
+            UPDATE neograph_pg_jobs AS j SET due_us = rival_ends, blocker = rival.holder
             WHERE j.thread_id = thread AND j.job_id = first.job_id AND j.due_us <= moment;
             CONTINUE;
         ELSIF new_job IS NOT NULL THEN
@@ -118,7 +122,8 @@ BEGIN
             SELECT c.checkpoint_id INTO latest FROM neograph_checkpoints AS c
             WHERE c.thread_id = thread ORDER BY {newest_first} LIMIT 1;
             died := first.deaths + (first.holder IS NOT NULL)::integer;
-            IF first.attempts = 0 AND first.at_checkpoint <> coalesce(latest, '') THEN
+            latest := coalesce(latest, '');
+            IF first.started_from IS NULL AND first.at_checkpoint <> latest THEN
                 ignored := neograph_pg_end_job_v3(thread, job, 'stale');
                 outcome := 'stale';
                 RETURN NEXT;
@@ -129,7 +134,7 @@ BEGIN
                 at := first.at_checkpoint;
                 document := first.content;
                 attempt := first.attempts + 1;
-                first_from := CASE attempt WHEN 1 THEN latest ELSE first.started_from END;
+                first_from := coalesce(first.started_from, latest);
                 first_us := CASE attempt WHEN 1 THEN moment ELSE first.started_us END;
                 UPDATE neograph_pg_jobs AS j SET
                     holder = claim, blocker = claim, due_us = moment + ttl_ms * 1000, deaths = died,
