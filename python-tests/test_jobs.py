@@ -131,7 +131,8 @@ def test_the_job_of_a_killed_request_goes_to_a_worker(store, spawn):
 
 def test_ctrl_c_ends_a_wait_for_a_job(store, spawn):
     worker = spawn(
-        "import threading, time\n"
+        "import signal, threading, time\n"
+        "signal.signal(signal.SIGINT, signal.default_int_handler)\n"
         "store = PostgresCheckpointStore(URL)\n"
         "def announce():\n"
         "    while sys._current_frames()[threading.main_thread().ident].f_code.co_name != 'run':\n"
